@@ -1,9 +1,7 @@
-"""The manual's links lead somewhere, its commands exist, and its examples run."""
+"""The manual's links lead somewhere, and its commands and rig files are valid."""
 
 import re
-import shlex
 import tomllib
-from pathlib import Path
 
 import pytest
 import typer
@@ -11,14 +9,9 @@ import typer
 from proxirig.bus.reference import with_reference
 from proxirig.rig.config import read_rig_file
 from proxirig_services.cli import app
+from tests.manual import PAGES, ROOT, blocks, commands
 
-ROOT = Path(__file__).parents[1]
-PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
 each_page = pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
-
-
-def blocks(page, language):
-    return re.findall(rf"^ *```{language}\n(.*?)^ *```", page.read_text(), re.DOTALL | re.MULTILINE)
 
 
 def anchors(page):
@@ -41,9 +34,8 @@ def test_links(page):
 
 @each_page
 def test_commands_and_their_options_exist(page):
-    text = "".join(blocks(page, "sh")).replace("\\\n", " ")
-    for line in re.findall(r"(?:^\s*|bin/)proxirig (.*)", text, re.MULTILINE):
-        command, words = typer.main.get_command(app), shlex.split(line, comments=True)
+    for line in commands(page):
+        command, words = typer.main.get_command(app), [*line]
         while hasattr(command, "commands"):
             command = command.commands[words.pop(0)]
         known = {name for parameter in command.params for name in parameter.opts}
@@ -56,9 +48,3 @@ def test_rig_file_examples_are_valid(page, tmp_path):
         if tomllib.loads(block).keys() & {"services", "hosts", "link", "tracker", "together"}:
             (tmp_path / "rig.toml").write_text(block)
             assert read_rig_file(tmp_path)[0].choices
-
-
-def test_the_example_service_runs():
-    (example,) = blocks(ROOT / "docs/services.md", "python")
-    exec(example, names := {})
-    assert names["notices"]
