@@ -1,5 +1,7 @@
-"""Commands that show a recording in the browser."""
+"""Showing the dashboard's page in the browser."""
 
+import os
+from contextlib import suppress
 from pathlib import Path
 from typing import Annotated
 
@@ -17,9 +19,6 @@ def view(
     browser: Annotated[bool, typer.Option(help="Open the page, if run in a terminal.")] = True,
 ) -> None:
     """Play a recording in the dashboard's page, with pause and seek, until Ctrl-C."""
-    import sys
-    from contextlib import suppress
-
     from proxirig_services.dashboard.door import DashboardSettings, open_door
     from proxirig_services.dashboard.playback import Playback
     from proxirig_services.dashboard.server import serve
@@ -30,8 +29,12 @@ def view(
     door = open_door(DashboardSettings(port=port), file)
     if not playback.reel.whole:
         print(f"{file} is cut short or damaged. It plays as far as it is sound.")
-    print(f"The recording is at {door.url}", flush=True)
-    if browser and sys.stdout.isatty():
-        typer.launch(door.url)
+    show_page(door.url, "recording", browser=browser)
     with suppress(KeyboardInterrupt):
         serve(playback, door)
+
+
+def show_page(url: str, what: str = "dashboard", *, browser: bool = True) -> None:
+    print(f"The {what} is at {url}", flush=True)
+    if browser and os.isatty(1):  # not sys.stdout, which a progress bar replaces
+        typer.launch(url)
