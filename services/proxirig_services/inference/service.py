@@ -1,6 +1,7 @@
 """The inference service: readings in, distances out, with whichever model it was last given."""
 
 import math
+from itertools import compress
 
 from msgspec import Struct
 
@@ -24,6 +25,7 @@ class Saved(Struct):
 class Inference(Service):
     def __init__(self, rig: Rig) -> None:
         super().__init__(rig)
+        self._names = rig.robot.sensor_names
         self._onnx: bytes | None = None
         self._stream: Stream | None = None
         self._blanks: list[Blank | None] = []
@@ -60,8 +62,7 @@ class Inference(Service):
             return
         values = self._believable(readings)
         found = self._stream.step(readings.clock, values, readings.ambient, readings.wheels)
-        sensors = zip(self.rig.robot.sensors, found.faulty.tolist(), strict=True)
-        faulty = tuple(sensor.name for sensor, bad in sensors if bad)
+        faulty = tuple(compress(self._names, found.faulty.tolist()))
         yield Ranges(
             t=readings.t,
             distance=tuple(found.distance.tolist()),
@@ -93,6 +94,8 @@ class Inference(Service):
         return tuple(math.nan if seen.too_high else value for seen, value in pairs)
 
     def _trouble(self, faulty: tuple[str, ...]) -> str:
+        if not faulty and not any(seen.too_low for seen in self._zero.sensors):
+            return ""
         high, low = self._zero.too_high(self.rig.robot), self._zero.too_low(self.rig.robot)
         kinds = (
             ([name for name in faulty if name not in high], "Dead or stuck: {}."),

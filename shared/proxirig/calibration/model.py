@@ -20,7 +20,7 @@ from proxirig.calibration.features.state import (
     pack,
     unpack,
 )
-from proxirig.calibration.model_file import ModelFile
+from proxirig.calibration.model_file import ModelFile, Rerun
 from proxirig.calibration.scores import Scores
 from proxirig.errors import InputError
 from proxirig.files.logs import SensorLog
@@ -31,7 +31,7 @@ __all__ = ["HELD_OUT", "Estimate", "Features", "Info", "Model", "Stream"]
 FORMAT_VERSION = 1
 FEATURES_VERSION = 1
 PARTS_AHEAD = 8
-ROUNDING = np.float64(1 + 1e-7)
+ROUNDING = np.array(1 + 1e-7)
 HELD_OUT = "held_out"  # the name of the scores that training leaves in a model
 
 
@@ -71,8 +71,7 @@ class Model(ModelFile[Info]):
         self._inputs = features.memory and Inputs(robot, features.memory)
         self._caution = Caution(robot)
         self._bands = [np.array(msgspec.structs.astuple(band)) for band in features.bands]
-        self._outputs = [self._session.get_outputs()[0].name]
-        self._reach = robot.reach
+        self._reach = np.array(robot.reach)
         self.stream().step(0.0, self._health.usual.tolist())
 
     def with_scores(self, name: str, scores: Scores) -> "Model":
@@ -113,16 +112,19 @@ class Model(ModelFile[Info]):
         motion = self.info.features.odometry.advance(state, log)
         condition = self._health.check(state, log.readings, motion)
         if self._inputs:
-            return self._inputs.advance(state, log, motion, condition), condition
+            inputs = self._inputs.advance(state, log, motion, condition)
+            return inputs.reshape(-1, self._inputs.width), condition
         readings = np.where(condition.faulty, self._health.usual, log.readings)
         return readings.astype(np.float32), condition
 
     def _answer(self, inputs: Array, condition: Condition) -> Estimate:
-        feed = {self._input: inputs.reshape(-1, inputs.shape[-1])}
+        return self._estimate(self._session.run(None, {self._input: inputs})[0], condition)
+
+    def _estimate(self, outputs: Array, condition: Condition) -> Estimate:
         # A free ray must read exactly reach, which float32 may have rounded down.
-        answers = np.minimum(self._session.run(self._outputs, feed)[0] * ROUNDING, self._reach)
+        answers = np.minimum(outputs.astype(float) * ROUNDING, self._reach)
         if self._inputs:
-            ends = answers.reshape(len(inputs), -1, 3)
+            ends = answers.reshape(len(condition.faulty), -1, 3)
             estimate = Estimate(ends[..., 0], ends[..., 1], ends[..., 2], condition.faulty)
         else:
             estimate = Estimate(answers, *within_bands(answers, self._bands), condition.faulty)
@@ -134,6 +136,7 @@ class Stream:
 
     def __init__(self, model: Model, state: State) -> None:
         self._model, self._state = model, state
+        self._graph: Rerun | None = None
 
     def step(
         self,
@@ -151,7 +154,9 @@ class Stream:
             _row(velocity),
             source="the reading",
         )
-        distance, low, high, faulty = self._model._answer(*self._model._prepare(self._state, log))
+        inputs, condition = self._model._prepare(self._state, log)
+        self._graph = self._graph or Rerun(self._model._session, inputs)
+        distance, low, high, faulty = self._model._estimate(self._graph(inputs), condition)
         return Estimate(distance[0], low[0], high[0], faulty[0])
 
     def state(self) -> bytes:
@@ -163,16 +168,8 @@ def in_parts(log: SensorLog) -> list[SensorLog]:
         ambient, wheels, velocity = (
             None if x is None else x[chosen] for x in (log.ambient, log.wheels, log.velocity)
         )
-        return SensorLog(
-            log.t[chosen],
-            log.readings[chosen],
-            ambient,
-            wheels,
-            velocity,
-            None,
-            log.source,
-            log.timed,
-        )
+        t, readings = log.t[chosen], log.readings[chosen]
+        return SensorLog(t, readings, ambient, wheels, velocity, source=log.source, timed=log.timed)
 
     return [
         part(slice(start, start + ROWS_AT_ONCE)) for start in range(0, len(log.t), ROWS_AT_ONCE)

@@ -13,7 +13,7 @@ import numpy as np
 from proxirig.arrays import Floats, Mask
 from proxirig.calibration.features.layout import bearings
 from proxirig.calibration.features.odometry import DT, TURNED, Motion
-from proxirig.calibration.features.state import State, accumulate, extend
+from proxirig.calibration.features.state import ONE, State, accumulate, extend
 from proxirig.world.robot import Robot
 
 NEIGHBOURS_WITHIN = np.radians(50)
@@ -66,10 +66,10 @@ class Health:
         plausible, sees_near, too_near, nothing = within[0], within[1], within[2], within[3]
         ticks = motion[:, DT : TURNED + 1].dot(self._rates).reshape(len(readings), 3, -1)
         telling = too_near | sees_near.dot(self._neighbours)
-        np.multiply(ticks[:, 2], telling, out=ticks[:, 1], where=too_near | nothing)
+        np.copyto(ticks[:, 1], ticks[:, 2] * telling.astype(float), where=too_near | nothing)
         # Both clocks only rise, so the latest value at a change is also the greatest.
         clocks = accumulate(state, "clocks", ticks[:, :2])
         changed = extend(state, "reading", readings)[:-1] != readings
         since = clocks - accumulate(state, "set", clocks * changed[:, None], np.maximum)
-        faulty = (since[:, 1] > 1.0) | ~plausible
+        faulty = (since[:, 1] > ONE) | ~plausible
         return Condition(faulty, since[:, 0], bool(np.count_nonzero(faulty)))

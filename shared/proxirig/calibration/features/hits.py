@@ -6,7 +6,7 @@ from proxirig.arrays import Floats
 from proxirig.calibration.features.health import Condition
 from proxirig.calibration.features.odometry import HEADING, OMEGA, PER_GAP, VIEW, Motion, V, X, Y
 from proxirig.calibration.features.senses import Sense, Sensed
-from proxirig.calibration.features.state import ROWS_AT_ONCE, Array, State, extend
+from proxirig.calibration.features.state import ROWS_AT_ONCE, ZERO, Array, State, by_row, extend
 from proxirig.world.poses import placements, wrap
 from proxirig.world.robot import Robot
 
@@ -17,6 +17,7 @@ KEPT_PER_SENSOR, MOST_KEPT = 9, 256
 VAGUEST = 0.35  # a spread of this share of the distance is no longer a hit
 FARTHEST = 1.7
 CELLS, SECTORS = 256, 48  # a square grid round the robot, and the slices it is cut into
+MIDDLE, EDGE = np.array(CELLS / 2), np.array(CELLS - 1.0)
 # Each ray sees the hits in these directions from its own, finely near it and coarsely far off.
 BEARINGS_DEG = np.array([-110, -80, -54, -34, -19, -8, 0, 8, 19, 34, 54, 80, 110])
 SOFTENING = np.array([0.1, 1e-4], np.float32)[:, None, None]  # of the weight, and of the nearness
@@ -62,19 +63,16 @@ class Hits:
     def recall(self, state: State, sensed: Sensed, motion: Motion, condition: Condition) -> Array:
         places, expiries, weights, layers = self._remembered(state, sensed, motion)
         rows = len(motion)
-        here = motion[:, X : Y + 1].view(complex)
-        turn = np.exp(motion[:, HEADING, None] * -1j) * self._cells_per_reach
-        grid = ((places - here) * turn).view(float) + CELLS / 2
+        here = by_row(motion[:, X : Y + 1].view(complex), 0)
+        turn = np.exp(-1j * by_row(motion, HEADING)) * self._cells_per_reach
+        grid = ((places - here) * turn).view(float) + MIDDLE
+        grid = np.minimum(np.maximum(grid, ZERO, out=grid), EDGE, out=grid)
         # A byte for each coordinate, read as one number, is the cell's index.
-        cells = (
-            np.minimum(np.maximum(grid, 0.0, out=grid), CELLS - 1.0, out=grid)
-            .astype(np.uint8)
-            .view(np.uint16)
-            .astype(np.intp)
-        )
+        cells = grid.astype(np.uint8).view(np.uint16).astype(np.intp)
         nearness = self._nearness.take(cells)
-        bins = (self._sector.take(cells) + layers + self._row_starts[:rows]).ravel()
-        weights = np.maximum(expiries - motion[:, VIEW, None], 0.0) * weights * nearness
+        bins = self._sector.take(cells).astype(np.intp) + layers
+        bins = (bins + self._row_starts[:rows]).ravel() if rows > 1 else bins
+        weights = np.maximum(expiries - by_row(motion, VIEW), ZERO) * weights * nearness
         weights *= weights
         sums = (
             np.bincount(bins, weights.ravel(), rows * self._width),
@@ -86,18 +84,20 @@ class Hits:
         return shares.transpose(1, 0, 2).reshape(rows, -1)
 
     def _remembered(self, state: State, sensed: Sensed, motion: Motion) -> list[Array]:
-        """The latest hits at each row, as [rows, kept], or as [kept] if no row adds any."""
+        """The latest hits at each row, as [rows, kept], or as [kept] if they are all alike."""
         if motion[-1, VIEW] // EVERY == state["keyframe"][0]:
             return [state[name] for name in PARTS]
         frames = extend(state, "keyframe", motion[:, VIEW] // EVERY)
         keys = (frames[1:] != frames[:-1]).nonzero()[0]
-        added = np.zeros(len(motion), dtype=np.intp)
-        new, added[keys] = self._new_hits(sensed, motion, keys)
-        latest = added.cumsum()[:, None] + self._kept
-        return [extend(state, name, x).take(latest) for name, x in zip(PARTS, new, strict=True)]
+        new, rows = self._new_hits(sensed, motion, keys)
+        parts = [extend(state, name, x) for name, x in zip(PARTS, new, strict=True)]
+        if len(motion) == 1:
+            return [state[name] for name in PARTS]
+        latest = np.bincount(rows, minlength=len(motion)).cumsum()[:, None] + self._kept
+        return [part.take(latest) for part in parts]
 
     def _new_hits(self, sensed: Sensed, motion: Motion, keys: Array) -> tuple[list[Array], Array]:
-        """The hits of these rows, placed from where each was measured, and their number by row."""
+        """The hits of these rows, placed from where each was measured, and the row of each."""
         chosen = keys[:, None], self._span, self._sensors
         distance = sensed.distance[chosen]
         weight = VAGUEST - sensed.spread[chosen] / distance
@@ -105,13 +105,12 @@ class Hits:
         key, sensor = hit.nonzero()
         row = keys[key]
         path, late = sensed.path[row, self._span[sensor]], sensed.age[row, sensor]
-        seen = (
-            self._origin[sensor] + distance[hit] * self._direction[sensor] - motion[row, V] * late
-        )
-        seen *= np.exp(1j * (path[:, HEADING] - motion[row, OMEGA] * late))
-        seen += path[:, X] + 1j * path[:, Y]
+        then = motion.take(row, axis=0)
+        seen = self._origin[sensor] + distance[hit] * self._direction[sensor] - then[:, V] * late
+        seen *= np.exp(1j * (path[:, HEADING] - then[:, OMEGA] * late))
+        seen += path[:, X : Y + 1].view(complex)[:, 0]
         weight = np.sqrt(weight[hit] / (VAGUEST * LIFE**2))
-        return [seen, path[:, VIEW] + LIFE, weight, self._layer[sensor]], hit.sum(axis=1)
+        return [seen, path[:, VIEW] + LIFE, weight, self._layer[sensor]], row
 
 
 def _grid(cells_per_reach: float, rim: float) -> tuple[Array, Floats]:

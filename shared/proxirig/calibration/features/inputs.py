@@ -15,7 +15,7 @@ from proxirig.calibration.features.hits import Hits
 from proxirig.calibration.features.layout import Slot, slots
 from proxirig.calibration.features.odometry import HEADING, KNOWN, OMEGA, TRAVEL, Motion, V
 from proxirig.calibration.features.senses import NEAREST, SPANS, Sense, Senses
-from proxirig.calibration.features.state import ROWS_AT_ONCE, Array, State
+from proxirig.calibration.features.state import ONE, ROWS_AT_ONCE, Array, State, by_row
 from proxirig.calibration.features.track import Track
 from proxirig.files.logs import SensorLog
 from proxirig.world.poses import placements
@@ -59,7 +59,7 @@ class Inputs:
     def __init__(self, robot: Robot, memory: Memory) -> None:
         self._senses = Senses(memory.senses)
         self._recall = (Hits if memory.recall == "hits" else Track)(robot, memory.senses)
-        self._closing = np.cos(placements(robot, robot.sensors)[:, 2])
+        self._closing = np.cos(placements(robot, robot.sensors)[None, :, 2])
         rays, sensors = len(robot.rays), len(robot.sensors)
         self._moves = _moves(placements(robot, robot.rays)[:, 2])
         self._constants = np.tile(np.append(0, identities(robot)), (ROWS_AT_ONCE, 1))
@@ -93,7 +93,7 @@ class Inputs:
         sensed = self._senses.sense(state, log, motion, condition)
         recalled = self._recall.recall(state, sensed, motion, condition)
         rows = len(motion)
-        aged = motion[:, V, None] * sensed.age * self._closing
+        aged = by_row(motion, V) * sensed.age * self._closing
         distance = np.maximum(sensed.distance - aged[:, None], NEAREST)
         # How far the robot has come since the middle of each average; for the first, its velocity.
         since = sensed.path[:, :1, HEADING : TRAVEL + 1] - sensed.path[:, :, HEADING : TRAVEL + 1]
@@ -104,7 +104,7 @@ class Inputs:
             condition.faulty,
             sensed.age,
             np.tanh(since.reshape(-1, 2).dot(self._moves).astype(np.float32)).reshape(rows, -1),
-            1.0 / sensed.filled[:, 1:],
+            ONE / sensed.filled[:, 1:],
             motion[:, KNOWN, None],
             recalled,
             self._constants[:rows],

@@ -13,6 +13,7 @@ from proxirig.files.logs import SensorLog
 # Anything faster is an encoder that was reset or wrapped round, or a garbled number.
 FASTEST, FASTEST_TURN = 5.0, 30.0  # m/s, rad/s
 STANDING = 0.01  # m/s and rad/s
+UNKNOWN = repeat((math.nan, math.nan))
 
 # Memory fades with *change of view*, not with time alone, so it suits any speed and rate. One unit
 # is one reach travelled; these are its other sources.
@@ -45,10 +46,8 @@ class Odometry(msgspec.Struct, frozen=True):
     def advance(self, state: State, log: SensorLog) -> Motion:
         """In plain floats, which for one reading are ten times faster than arrays."""
         then, was_left, was_right, view, x, y, heading, travel = state["odometry"].tolist()
-        wheels, velocity = (
-            pairs.tolist() if self.used and pairs is not None else repeat((math.nan, math.nan))
-            for pairs in (log.wheels, log.velocity)
-        )
+        wheels = log.wheels.tolist() if self.used and log.wheels is not None else UNKNOWN
+        velocity = log.velocity.tolist() if self.used and log.velocity is not None else UNKNOWN
         axle, longest = self.axle or math.nan, self.longest_step if log.timed else -1.0
         period, reach = self.period, self.reach
         rows: list[float] = []
@@ -56,12 +55,10 @@ class Odometry(msgspec.Struct, frozen=True):
             dt, ahead = t - then, (left - was_left + right - was_right) / 2
             turn = (right - was_right - left + was_left) / axle
             then, was_left, was_right = t, left, right
-            known = True
+            known, slack = True, dt + period
             if gap := not 0 <= dt <= longest:
                 dt, ahead, turn, v, omega, known = 0.0, 0.0, 0.0, 0.0, 0.0, False
-            elif abs(ahead) <= FASTEST * (dt + period) and abs(turn) <= FASTEST_TURN * (
-                dt + period
-            ):
+            elif abs(ahead) <= FASTEST * slack and abs(turn) <= FASTEST_TURN * slack:
                 steady = max(dt, period / 4)  # readings that arrive in a bunch
                 v, omega = ahead / steady, turn / steady
             elif abs(v) <= FASTEST and abs(omega) <= FASTEST_TURN:

@@ -8,7 +8,7 @@ import numpy as np
 from proxirig.arrays import Floats
 from proxirig.calibration.features.health import Condition
 from proxirig.calibration.features.odometry import PER_GAP, PER_READING, TRAVEL, VIEW, Motion
-from proxirig.calibration.features.state import ROWS_AT_ONCE, State, extend
+from proxirig.calibration.features.state import ONE, ROWS_AT_ONCE, ZERO, State, by_row, extend
 from proxirig.files.logs import SensorLog
 
 SPANS = np.array([PER_READING / 2, 0.1, 0.3])  # of view, for three averages; the first is of one
@@ -70,7 +70,8 @@ class Senses:
         readings, counts = log.readings, self._ones[: len(motion)]
         if self._lit and log.ambient is not None:
             light = log.ambient - self._usual
-            readings = readings - self._gain * np.where(np.isfinite(light), light, 0.0)
+            light[~np.isfinite(light)] = ZERO
+            readings = readings - self._gain * light
         if condition.any_faulty:  # a faulty reading counts only where there is no other
             readings, counts = np.where(condition.faulty, self._blank, readings), counts.copy()
             counts[:, PATH:][condition.faulty] = 2.0**-60
@@ -80,8 +81,8 @@ class Senses:
 
         now = np.concatenate((motion[:, :PATH], readings, counts), axis=1)
         windows = extend(state, "history", now).take(self._windows[: len(now)], axis=0)
-        ago = now[:, None, VIEW : VIEW + 1] - windows[:, None, :, VIEW]
-        sums = np.maximum(1.0 - ago * self._fading, 0.0) @ windows
+        ago = by_row(motion, VIEW) - windows[:, :, VIEW]
+        sums = np.maximum(ONE - ago[:, None] * self._fading, ZERO) @ windows
         half = counts.shape[1]
         means = sums[..., :half] / sums[..., half:]
         places = means[..., PATH:]
