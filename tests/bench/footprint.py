@@ -105,7 +105,9 @@ def busy_ring(rig):
         dataset := rig.folder / "dataset.npz",
     )
     labeler = Publisher(rig.client.wiring, "labeler")
-    time.sleep(0.5)
+    while "trainer" not in labeler.readers:
+        time.sleep(0.05)
+        labeler.welcome()
     for number in range(6):
         labeler.publish(Labelled(t=0.0, task=f"busy{number}", dataset=str(dataset)), 0.0)
 

@@ -6,14 +6,12 @@ from pathlib import Path
 
 import psutil
 
-from proxirig.bus import codec
 from proxirig.bus.orders import Goto, Load
 from proxirig.files.recordings.capture import recording
-from proxirig.files.recordings.reader import Recording
-from proxirig.files.recordings.writer import RecordingWriter
 from proxirig.operating import tasks
 from proxirig.progress import silent
 from proxirig.rig.config import load_rig
+from tests.bench.laps import repeated
 from tests.bench.rig_model import default_model
 from tests.bench.timing import timed
 from tests.rigs import COMMAND, make_rig, running
@@ -49,26 +47,6 @@ def drive(folder, seconds):
     return folder / "run.mcap"
 
 
-def repeated(source, target, hours):
-    """The same run again and again, as if every service had restarted each time."""
-    original = Recording(source)
-    entries = [(one, codec.unpack(one.payload)) for one in original.entries()]
-    span = entries[-1][0].time_ns - entries[0][0].time_ns
-    laps = round(hours * 3600e9 / span)
-    with target.open("wb") as file:
-        writer = RecordingWriter(file, original.rig)
-        for lap in range(laps):
-            for entry, fields in entries:
-                renamed = fields | {"run": fields["run"] + lap}
-                if entry.topic == "journal":
-                    renamed["calls"] = [
-                        one | {"run": one.get("run", 0) + lap} for one in fields["calls"]
-                    ]
-                writer.add(entry.topic, codec.pack(renamed), entry.time_ns + lap * span)
-        writer.finish()
-    return laps * span / 1e9
-
-
 def check(path, seconds):
     wall, megabytes = timed([*COMMAND, "replay", path, "--check"])
     print(
@@ -82,5 +60,5 @@ def main(hours=1):
     with tempfile.TemporaryDirectory() as scratch:
         flood(Path(scratch, "flood"))
         run = drive(Path(scratch, "drive"), 300)
-        for length in (0.1, hours):
-            check(Path(scratch, "long.mcap"), repeated(run, Path(scratch, "long.mcap"), length))
+        for seconds in (300, 3600 * hours):
+            check(long := Path(scratch, "long.mcap"), repeated(run, long, seconds))

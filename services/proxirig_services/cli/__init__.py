@@ -3,42 +3,8 @@
 import os
 import sys
 
-import typer
-
 from proxirig.errors import InputError, extras_explained
-from proxirig_services.cli import (
-    cameras,
-    egomotion,
-    export,
-    offline,
-    orders,
-    recordings,
-    rig,
-    robots,
-    trials,
-    viewing,
-)
-
-app = typer.Typer(
-    help="Calibrate a robot's proximity sensors without a ruler, then drive with them.",
-    add_completion=False,
-    no_args_is_help=True,
-    pretty_exceptions_enable=False,
-    rich_markup_mode=None,
-)
-for group in (
-    orders,
-    robots,
-    rig,
-    cameras,
-    offline,
-    export,
-    recordings,
-    viewing,
-    trials,
-    egomotion,
-):
-    app.add_typer(group.commands)
+from proxirig_services.cli import urgent
 
 
 def main() -> None:
@@ -46,12 +12,14 @@ def main() -> None:
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
     try:
         with extras_explained():
-            app()
+            if not urgent.answer(sys.argv[1:]):
+                from proxirig_services.cli.commands import app
+
+                app()
     except InputError as error:
         sys.exit(f"proxirig: {error}")
+    except KeyboardInterrupt:
+        sys.exit(130)
     except OSError as error:
-        sys.exit(
-            f"proxirig: {error.filename}: {error.strerror}."
-            if error.filename
-            else f"proxirig: {error}"
-        )
+        cause = f"{error.filename}: {error.strerror}." if error.filename else error
+        sys.exit(f"proxirig: {cause}")

@@ -1,5 +1,6 @@
-"""Arguments and options that several commands share."""
+"""Arguments, options and habits that several commands share."""
 
+import signal
 from pathlib import Path
 from typing import Annotated
 
@@ -9,3 +10,9 @@ RigFolder = Annotated[Path, typer.Argument(metavar="[DIR]", help="The rig's fold
 Force = Annotated[bool, typer.Option("--force", help="Replace what is already there.")]
 Method = Annotated[str, typer.Option(help="How to calibrate; see docs/method.md.")]
 HERE = Path()
+
+
+def end_in_good_order() -> None:
+    """From now on a closed terminal or a `kill` ends the command as Ctrl-C does."""
+    for number in (signal.SIGINT, signal.SIGTERM, signal.SIGHUP):
+        signal.signal(number, signal.default_int_handler)

@@ -1,14 +1,14 @@
 """Orders to a running rig. They wait for the outcome, and exit 0 only on success."""
 
 import math
-import signal
 from pathlib import Path
 from typing import Annotated
 
 import typer
 
 from proxirig.errors import InputError
-from proxirig_services.cli.options import HERE, Force, Method, RigFolder
+from proxirig_services.cli import urgent
+from proxirig_services.cli.options import HERE, Force, Method, RigFolder, end_in_good_order
 from proxirig_services.cli.progress import progress_bar
 
 commands = typer.Typer()
@@ -26,12 +26,14 @@ def demo(
     """Calibrate a simulated robot, then drive it through a course."""
     from proxirig.operating.tasks import new_task
     from proxirig_services.cli.display import summary_text
+    from proxirig_services.cli.viewing import show_page
     from proxirig_services.workflows.demo import run_demo
 
-    _end_in_good_order()
+    end_in_good_order()
     out = out or Path(f"demo-{new_task()}")
+    show = show_page if watch else None
     with progress_bar() as progress:
-        outcome = run_demo(out, seed, method, watch=watch, force=force, progress=progress)
+        outcome = run_demo(out, seed, method, watch=show, force=force, progress=progress)
     print(f"Everything here is simulated.\n\n{summary_text(outcome.summary)}\n")
     seconds, paper = outcome.seconds_to_goal, outcome.papers_run
     print(f"proxirig reached the goal in {seconds:.1f} s. Contacts: {outcome.contacts}.")
@@ -48,7 +50,7 @@ def calibrate(folder: RigFolder = HERE, method: Method = "default", seconds: Sec
     from proxirig.operating import calibration
     from proxirig_services.cli.display import summary_text
 
-    _end_in_good_order()
+    end_in_good_order()
     with Client(folder) as client, progress_bar() as progress:
         result = calibration.calibrate(client, method, seconds, progress)
     print(f"{summary_text(result.summary)}\n\nThe report is {result.folder}/report.html")
@@ -71,7 +73,7 @@ def validate(
     from proxirig_services.cli.display import summary_text
     from proxirig_services.workflows.init import COURSE_FILE
 
-    _end_in_good_order()
+    end_in_good_order()
     with Client(folder) as client, progress_bar() as progress:
         obstacles = load_arena(arena or folder / COURSE_FILE)
         result = calibration.validate(client, obstacles, seconds, progress)
@@ -97,7 +99,7 @@ def goto(
         raise InputError("X and Y must be numbers, in metres.")
     heading = None if heading_deg is None else math.radians(heading_deg)
     order = Goto(tasks.new_task(), (x, y), tolerance, tuple(map(_point, via or ())), heading)
-    _end_in_good_order()
+    end_in_good_order()
     with Client(folder) as client, progress_bar() as progress:
         seconds = tasks.go_to(client, order, progress)
     print(f"Reached ({x:g}, {y:g}) in {seconds:.1f} s.")
@@ -111,14 +113,13 @@ def stop(
     """Stop the robot, and hold it until released, across restarts too."""
     from proxirig.bus.client import Client
     from proxirig.bus.orders import Release
-    from proxirig.operating.steering import stop_robot
 
+    if not release:
+        urgent.stop(folder)
+        return
     with Client(folder) as client:
-        if release:
-            client.order(Release())
-        else:
-            stop_robot(client)
-    print("Released. Nothing moves until ordered." if release else "Stopped.")
+        client.order(Release())
+    print("Released. Nothing moves until ordered.")
 
 
 @commands.command()
@@ -155,9 +156,3 @@ def _point(text: str) -> tuple[float, float]:
     except ValueError:
         raise InputError(f"--via {text} should look like --via 0.3,-0.2, in metres.") from None
     return x, y
-
-
-def _end_in_good_order() -> None:
-    """A closed terminal or a `kill` cancels the order, as Ctrl-C does."""
-    for number in (signal.SIGINT, signal.SIGTERM, signal.SIGHUP):
-        signal.signal(number, signal.default_int_handler)

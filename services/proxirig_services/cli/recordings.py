@@ -1,7 +1,6 @@
 """Commands that make, play and convert recordings."""
 
 import math
-import signal
 from contextlib import ExitStack, suppress
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
@@ -9,7 +8,7 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from proxirig.errors import InputError
-from proxirig_services.cli.options import HERE, Force, RigFolder
+from proxirig_services.cli.options import HERE, Force, RigFolder, end_in_good_order
 
 if TYPE_CHECKING:
     from proxirig.files.recordings.reader import Recording
@@ -22,13 +21,16 @@ commands = typer.Typer()
 def record(
     out: Annotated[Path, typer.Option(help="The MCAP file to write.")],
     folder: RigFolder = HERE,
-    seconds: Annotated[float | None, typer.Option(min=0, help="By default, until Ctrl-C.")] = None,
+    seconds: Annotated[
+        float | None, typer.Option(min=0, max=1e9, help="By default, until Ctrl-C.")
+    ] = None,
     frames: Annotated[bool, typer.Option("--frames", help="Camera frames too.")] = False,
     force: Force = False,
 ) -> None:
     """Record a running rig's bus."""
     from proxirig.atomic import refuse_to_replace
     from proxirig.bus.client import Client
+    from proxirig.bus.scheduling import take_turn
     from proxirig.files.recordings.capture import recording
     from proxirig.rig.config import load_rig
 
@@ -36,8 +38,8 @@ def record(
     refuse_to_replace(out, force=force)
     with Client(folder) as client:
         client.require_running()
-    for number in (signal.SIGINT, signal.SIGTERM):
-        signal.signal(number, signal.default_int_handler)
+    end_in_good_order()
+    take_turn(["recorder"])
     with (
         recording(load_rig(folder), out, frames=frames, force=force) as take,
         suppress(KeyboardInterrupt),

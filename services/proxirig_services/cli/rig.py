@@ -6,6 +6,7 @@ from typing import Annotated
 
 import typer
 
+from proxirig_services.cli import urgent
 from proxirig_services.cli.options import HERE, Force, RigFolder
 
 commands = typer.Typer()
@@ -38,15 +39,7 @@ def status(
     as_json: Annotated[bool, typer.Option("--json", help="Print one JSON object.")] = False,
 ) -> None:
     """Show the robot, each service and each topic."""
-    import json
-
-    from proxirig.bus.client import Client
-    from proxirig.operating.steering import rig_status
-    from proxirig_services.cli.display import status_text
-
-    with Client(folder) as client:
-        found = rig_status(client)
-    print(json.dumps(found) if as_json else status_text(found))
+    urgent.status(folder, as_json=as_json)
 
 
 @commands.command()
@@ -119,9 +112,7 @@ def deploy(
     from proxirig_services.workflows.units import Installation, systemd_units
 
     program = sys.executable, "-P", "-m", "proxirig_services"
-    file = load_rig(folder).file
-    for name, text in systemd_units(
-        file, Installation(folder.resolve(), program, user, host)
-    ).items():
+    file, where = load_rig(folder).file, Installation(folder.resolve(), program, user, host)
+    for name, text in systemd_units(file, where).items():
         write_atomically(out / name, text)
     print(f"Wrote the units to {out}. See docs/deployment.md to start proxirig-{file.name}.target.")

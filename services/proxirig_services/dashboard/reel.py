@@ -95,7 +95,7 @@ class Reel:
 
     def _note_task(self, item: Item) -> None:
         with suppress(codec.UndecodableError):
-            task = codec.from_map(codec.unpack(item.payload), Task)
+            task = codec.unpack_as(item.payload, Task)
             if self.chapters and self.chapters[-1].task.id == task.id:
                 if self.chapters[-1].task.state == "running":
                     self.chapters[-1] = Chapter(self.chapters[-1].start, item.time, task)

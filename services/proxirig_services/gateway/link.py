@@ -4,17 +4,14 @@ import threading
 import time
 from contextlib import suppress
 
-import structlog
-
-from proxirig.bus.messages import Message, Notice, Wheels
-from proxirig.bus.service import Emit
+from proxirig.bus.messages import Message, Wheels
+from proxirig.bus.ports import ThreadedPort
 from proxirig.bus.topics import expiry
 from proxirig.driver import ENTRY_POINTS, Driver
 from proxirig.errors import InputError
 from proxirig.rig.config import Rig
 
 RETRY = 0.25
-log = structlog.get_logger()
 
 
 def load_driver(rig: Rig) -> Driver:
@@ -36,19 +33,13 @@ def halt(driver: Driver) -> None:
         driver.close()
 
 
-class Link:
+class Link(ThreadedPort):
     def __init__(self, driver: Driver) -> None:
+        super().__init__("gateway", "The link to the robot is back.")
         driver.require_safe()
         self._driver = driver
         self._wheels = Wheels(t=0.0, left=0.0, right=0.0)
         self._news = threading.Event()
-        self._closing = threading.Event()
-        self._problem = ""
-
-    def open(self, emit: Emit) -> None:
-        self._emit = emit
-        self._thread = threading.Thread(target=self._keep_connected, daemon=True)
-        self._thread.start()
 
     def send(self, message: Message) -> None:
         if isinstance(message, Wheels):
@@ -60,9 +51,9 @@ class Link:
     def close(self) -> None:
         self._closing.set()
         self._news.set()
-        self._thread.join(2.0)
+        super().close()
 
-    def _keep_connected(self) -> None:
+    def _run(self) -> None:
         while not self._closing.is_set():
             try:
                 self._driver.open()
@@ -89,9 +80,3 @@ class Link:
                 self._emit(sample)
                 self._report("")
             self._news.wait(max(0.0, next_read - time.monotonic()))
-
-    def _report(self, problem: str) -> None:
-        if problem != self._problem:
-            self._problem = problem
-            log.warning(problem or "The link to the robot is back.")
-            self._emit(Notice(t=time.monotonic(), service="gateway", text=problem))

@@ -1,5 +1,6 @@
 """The rolling recording: two segments, of which the older is dropped when the newer is full."""
 
+import math
 import threading
 import time
 from contextlib import suppress
@@ -9,8 +10,8 @@ from pathlib import Path
 import structlog
 
 from proxirig.atomic import atomic_file
-from proxirig.bus.messages import Message, Notice
-from proxirig.bus.service import Emit
+from proxirig.bus.messages import Message
+from proxirig.bus.ports import ThreadedPort
 from proxirig.errors import InputError
 from proxirig.files.recordings.capture import Capture
 from proxirig.files.recordings.reader import Recording
@@ -26,26 +27,17 @@ class Fault(Message, frozen=True):
     """Save what led up to now."""
 
 
-class RollingRecording:
+class RollingRecording(ThreadedPort):
     def __init__(self, rig: Rig, cap: int, *, frames: bool) -> None:
+        super().__init__("recorder", "Recording again.")
         self._rig, self._cap, self._frames = rig, cap, frames
         self._folder = Path(rig.folder, "recordings")
         self._older, self._newer = (self._folder / f"rolling-{age}.mcap" for age in ("old", "new"))
-        self._save_at: float | None = None
-        self._closing = threading.Event()
-
-    def open(self, emit: Emit) -> None:
-        self._emit = emit
-        self._thread = threading.Thread(target=self._run, daemon=True)
-        self._thread.start()
+        self._save_at = math.inf
 
     def send(self, message: Message) -> None:
-        if isinstance(message, Fault) and self._save_at is None:
-            self._save_at = time.monotonic() + AFTERMATH
-
-    def close(self) -> None:
-        self._closing.set()
-        self._thread.join(1.5)
+        if isinstance(message, Fault):
+            self._save_at = min(self._save_at, time.monotonic() + AFTERMATH)
 
     def _run(self) -> None:
         capture = Capture(self._rig, frames=self._frames)
@@ -78,14 +70,14 @@ class RollingRecording:
             writer.flush()
             self._report("")
             begun = time.monotonic()
-            while not self._closing.is_set() and time.monotonic() < (self._save_at or 1e18):
+            while not self._closing.is_set() and time.monotonic() < self._save_at:
                 capture.pump(writer)
                 # However small the cap, a segment outlasts the writing of its checkpoints.
                 if writer.size > self._cap / 2 and time.monotonic() > begun + 1:
                     break
             writer.finish()
-        if self._save_at and (self._closing.is_set() or time.monotonic() >= self._save_at):
-            self._save_at = None
+        if self._save_at < (math.inf if self._closing.is_set() else time.monotonic()):
+            self._save_at = math.inf
             self._set_aside()
 
     def _set_aside(self) -> None:
@@ -96,11 +88,6 @@ class RollingRecording:
         if self._older.exists():
             before = self._older.rename(saved.with_suffix(".before.mcap"))
             threading.Thread(target=_join, args=(before, saved), daemon=True).start()
-
-    def _report(self, problem: str) -> None:
-        if problem:
-            log.error(problem)
-        self._emit(Notice(t=time.monotonic(), service="recorder", text=problem))
 
 
 def _join(before: Path, saved: Path) -> None:

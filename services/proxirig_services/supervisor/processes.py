@@ -80,12 +80,13 @@ class Processes:
 
     def _launch(self, name: str) -> None:
         self._undertaker = self._undertaker or undertaker.Undertaker()
-        # In a session of its own, Ctrl-C reaches the supervisor alone, which then keeps the order.
+        # In a group of its own, so that Ctrl-C reaches the supervisor alone, which keeps the order.
+        # Not a session: Linux shares the cores out evenly between those, whatever their niceness.
         child = subprocess.Popen(
             [sys.executable, "-P", "-m", "proxirig_services.serve", name, self._folder],
             stdin=subprocess.DEVNULL,
             env=os.environ | {SUPERVISED: "1", "NOTIFY_SOCKET": ""},
-            start_new_session=True,
+            process_group=0,
         )
         self._undertaker.expect(child.pid)
         for member in self._group_of(name):

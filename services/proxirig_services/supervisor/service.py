@@ -4,8 +4,7 @@ import signal
 
 import structlog
 
-from proxirig.bus.housekeeping import Health, Pulse, Status
-from proxirig.bus.live import HEARTBEAT
+from proxirig.bus.housekeeping import HEARTBEAT, Health, Pulse, Status
 from proxirig.bus.messages import Latch, Message, ModelInUse, Notice, Permit
 from proxirig.bus.orders import Down, Restart
 from proxirig.bus.service import Exit, Outputs, Port, Service, every, on
@@ -23,6 +22,7 @@ class Supervisor(Service):
     """Without `launching` it only watches, as under systemd."""
 
     waits_for_peers = False
+    wakes_for_messages = False
 
     def __init__(self, rig: Rig, name: str = "supervisor", *, launching: bool = False) -> None:
         super().__init__(rig)

@@ -3,8 +3,7 @@
 from collections import defaultdict, deque
 from typing import NamedTuple
 
-from proxirig.bus.housekeeping import Health, TopicStatus, Traffic
-from proxirig.bus.live import HEARTBEAT
+from proxirig.bus.housekeeping import HEARTBEAT, Health, TopicStatus, Traffic
 
 WINDOW = 10  # heartbeats of the supervisor
 

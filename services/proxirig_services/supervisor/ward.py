@@ -6,8 +6,7 @@ not wake to find everyone else silent.
 
 from typing import Literal
 
-from proxirig.bus.housekeeping import Health, ServiceState, ServiceStatus
-from proxirig.bus.live import HEARTBEAT
+from proxirig.bus.housekeeping import HEARTBEAT, Health, ServiceState, ServiceStatus
 from proxirig.rig.config import Kind
 from proxirig.rig.services import role_of
 from proxirig_services.supervisor.processes import Exited, Usage

@@ -4,7 +4,6 @@ import time
 from collections.abc import Iterator
 from contextlib import suppress
 from pathlib import Path
-from types import TracebackType
 from typing import Generic, Self, TypeVar, cast
 
 import zmq
@@ -36,9 +35,7 @@ class Client:
     def __enter__(self) -> Self:
         return self
 
-    def __exit__(
-        self, kind: type | None, error: BaseException | None, trace: TracebackType | None
-    ) -> None:
+    def __exit__(self, *exception: object) -> None:
         self.wiring.close()
 
     def require_running(self) -> None:
@@ -53,10 +50,10 @@ class Client:
             socket.setsockopt(zmq.LINGER, 0)  # an order given up on must not arrive later
             self.wiring.connect(socket, [to], "orders")
             name = type(order).__name__.lower()
-            socket.send(codec.prefix(name) + codec.pack(codec.to_map(order)))
+            socket.send(codec.prefix(name) + codec.pack(order))
             if not socket.poll(round(patience * 1000)):
                 raise NoAnswerError(f"The {to} does not answer. See `proxirig status`.")
-            reply = codec.from_map(codec.unpack(codec.split(socket.recv())[1]), Reply)
+            reply = codec.unpack_as(codec.split(socket.recv())[1], Reply)
         if not reply.ok:
             raise InputError(reply.reason)
 
@@ -88,9 +85,7 @@ class Listener(Generic[M]):
     def __enter__(self) -> Self:
         return self
 
-    def __exit__(
-        self, kind: type | None, error: BaseException | None, trace: TracebackType | None
-    ) -> None:
+    def __exit__(self, *exception: object) -> None:
         self._tap.socket.close(0)
 
     def messages(self, seconds: float) -> Iterator[M]:

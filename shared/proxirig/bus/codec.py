@@ -40,26 +40,19 @@ def to_map(value: object) -> dict[str, Any]:
     return fields
 
 
-def pack(fields: dict[str, Any]) -> bytes:
-    packed: bytes = msgpack.packb(fields)
-    return packed
+def pack(value: object) -> bytes:
+    return _ENCODER.encode(value)
 
 
 def unpack(payload: bytes) -> Any:
+    """With no schema, as a reader in another language would."""
     try:
         return msgpack.unpackb(payload)
     except (ValueError, TypeError) as error:
         raise UndecodableError(f"it is not msgpack ({type(error).__name__})") from error
 
 
-def from_map(fields: object, schema: type[T]) -> T:
-    try:
-        return msgspec.convert(fields, schema, builtin_types=(bytes,))
-    except (msgspec.ValidationError, OverflowError) as error:
-        raise UndecodableError(str(error)[:200]) from error
-
-
-def encode(topic: Topic, message: Message, seq: int, run: int, sent: float) -> bytes:
+def encode(topic: Topic, message: Message, seq: int, run: int, sent: float | None) -> bytes:
     fields = msgspec.structs.asdict(message)
     fields.update(version=topic.version, seq=seq, run=run, sent=sent)
     return _ENCODER.encode(fields)
@@ -71,15 +64,15 @@ def decode(topic: Topic, payload: bytes) -> tuple[Envelope, Message]:
     envelope = peek(payload)
     if envelope.version != topic.version:
         raise UndecodableError(f"it is version {envelope.version}, not {topic.version}")
-    return envelope, _checked(payload, topic.schema)
+    return envelope, unpack_as(payload, topic.schema)
 
 
 def peek(payload: bytes) -> Envelope:
     """The envelope alone, without copying or checking the rest."""
-    return _checked(payload, Envelope)
+    return unpack_as(payload, Envelope)
 
 
-def _checked(payload: bytes, schema: type[T]) -> T:
+def unpack_as(payload: bytes, schema: type[T]) -> T:
     try:
         return msgspec.msgpack.decode(payload, type=schema)
     except (msgspec.MsgspecError, UnicodeDecodeError, RecursionError, OverflowError) as error:

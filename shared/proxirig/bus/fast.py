@@ -21,6 +21,11 @@ class FastRunner(LiveRunner):
         self._ledger = Ledger(name, self._inputs())
         self._last_ack: Ack | None = None
 
+    @property
+    def _dozes(self) -> bool:
+        """Ticks are messages."""
+        return False
+
     def _make_clock(self) -> TickedClock:
         return TickedClock()
 
@@ -37,7 +42,7 @@ class FastRunner(LiveRunner):
                 self._conductor.take(message)
         self._settled()
 
-    def _ring(self) -> None:
+    def _wake_for_timers(self) -> None:
         """Only ticks move this clock."""
 
     def _beat(self) -> None:

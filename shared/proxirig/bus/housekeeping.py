@@ -7,6 +7,7 @@ from msgspec import Struct
 from proxirig.bus.messages import Message
 from proxirig.rig.config import Rig
 
+HEARTBEAT = 0.2  # seconds between a service's `health` messages
 ServiceState = Literal["starting", "running", "restarting", "failed", "absent"]
 
 

@@ -1,26 +1,27 @@
 """The live runner: one service on asyncio and ZeroMQ."""
 
-import asyncio
+import math
 import os
 import threading
 import time
 from collections.abc import Callable, Iterable
-from contextlib import suppress
-from typing import Any, Literal
+from typing import Literal
 
 import structlog
 import zmq
 
 from proxirig.bus import codec, systemd
 from proxirig.bus.clocks import Clock, FollowingClock
-from proxirig.bus.housekeeping import Call, Health, Status
+from proxirig.bus.housekeeping import HEARTBEAT, Call, Health, Status
 from proxirig.bus.journal import Journalist
-from proxirig.bus.messages import Message, Notice
+from proxirig.bus.loop import Loop
+from proxirig.bus.messages import Message
 from proxirig.bus.orders import ORDERS, Reply
+from proxirig.bus.outbox import Outbox
 from proxirig.bus.publisher import Publisher, has_input
 from proxirig.bus.service import Agenda, Exit, Job, Output, Service, handlers_of
 from proxirig.bus.shortcut import Shortcut
-from proxirig.bus.store import recall, store
+from proxirig.bus.store import recall
 from proxirig.bus.subscriber import Delivery, Subscriber, without_moot
 from proxirig.bus.topics import TOPIC_OF, Topic
 from proxirig.bus.wiring import RECONNECT, Wiring
@@ -28,8 +29,6 @@ from proxirig.errors import InputError
 from proxirig.rig.places import holder
 from proxirig.rig.services import role_of
 
-HEARTBEAT = 0.2
-HEAD_START = 0.001  # of a message on the shortcut over the bus
 START_PATIENCE = 10.0  # seconds to wait for the other services to listen
 LARGEST_ORDER = 32 * 2**20
 log = structlog.get_logger()
@@ -47,17 +46,18 @@ class LiveRunner:
         self._subscriber = Subscriber(wiring, name, self._inputs(), service.rig.robot)
         # At the fast pace nobody waits for the motors, and the ledger counts the bus's copies.
         self._shortcut = None if wiring.file.lockstep else Shortcut(wiring.directory, name)
-        self._hurrying = False
+        self._loop = Loop()
+        self._outbox = Outbox(
+            service.rig, self._publisher, self._shortcut, self._loop, self._welcome_readers
+        )
         self._orders = wiring.socket(zmq.ROUTER)
         wiring.bind(self._orders, name, "orders")
         journalled = role_of(name).journalled
         self._journal = Journalist(name, choice, service, self._publish) if journalled else None
-        self.housemates: list[LiveRunner] = []  # the other runners in this process
-        self._loop = asyncio.get_running_loop()
-        self._ended = self._loop.create_future()
         self._born = time.monotonic()
         self._started = False
         self._held: list[Delivery] = []  # what arrived before the start
+        self._supervisor = wiring.file.supervisor_of(name)
         self._status: Status | None = None
         self._port_latest: dict[type, Message] = {}
         self._jobs = 0
@@ -67,20 +67,25 @@ class LiveRunner:
         try:
             if self._port:
                 self._port.open(self._emit_from_port)
-            # Watching the descriptors costs half as much as awaiting each message.
-            self._loop.add_reader(self._subscriber.socket.fileno(), self._read_messages)
-            self._loop.add_reader(self._publisher.socket.fileno(), self._welcome_readers)
-            self._loop.add_reader(self._orders.fileno(), self._read_orders)
+            self._loop.watch(self._subscriber.socket.fileno(), self._read_messages)
+            self._loop.watch(self._publisher.socket.fileno(), self._welcome_readers)
             if self._shortcut:
-                self._loop.add_reader(self._shortcut.socket.fileno(), self._read_shortcut)
+                self._loop.watch(self._shortcut.socket.fileno(), self._read_shortcut)
             self._beat()
-            await self._ended
+            await self._loop.ended
         finally:
             self._shut_down()
 
     def finish(self, error: BaseException | None = None) -> None:
-        if not self._ended.done():
-            self._ended.set_exception(error) if error else self._ended.set_result(None)
+        self._loop.finish(error)
+
+    def share_process(self, mate: "LiveRunner") -> None:
+        """Hand it this one's messages directly."""
+        self._outbox.housemates[mate.name] = mate._take_from_housemate
+
+    @property
+    def _dozes(self) -> bool:
+        return not self.service.wakes_for_messages
 
     def _make_clock(self) -> Clock:
         return Clock() if self.wiring.is_local("gateway") else FollowingClock()
@@ -108,9 +113,12 @@ class LiveRunner:
         systemd.notify("READY=1")
         log.debug("started")
         self._report_health()
+        if self._dozes:
+            self._loop.ignore(self._subscriber.socket.fileno())
+        self._loop.watch(self._orders.fileno(), self._read_orders)
         self._read_messages()
         self._read_orders()
-        self._ring()
+        self._wake_for_timers()
 
     def _unheard(self) -> set[str]:
         """The services on this host that are coming up but do not yet listen to this one."""
@@ -119,22 +127,19 @@ class LiveRunner:
         if self._status:
             states = self._status.services
             peers &= {name for name in states if states[name].state in ("starting", "running")}
-        elif not holder(directory, file.supervisor_of(self.name)):
+        elif not holder(directory, self._supervisor):
             peers = {name for name in peers if holder(directory, name)}
         return peers - self._publisher.readers - set(file.group_of(self.name))
 
     def _shut_down(self) -> None:
         systemd.notify("STOPPING=1")
-        for socket in (self._subscriber.socket, self._publisher.socket, self._orders):
-            self._loop.remove_reader(socket.fileno())
-        if self._shortcut:
-            self._loop.remove_reader(self._shortcut.socket.fileno())
+        self._loop.finish()
         try:
             if self._started:
                 self._dispatch(self.service.stop(self._clock.now()), [])
             if self._journal:
                 self._journal.flush()
-            self._flush()
+            self._outbox.flush()
         finally:
             if self._port:
                 self._port.close()
@@ -152,17 +157,23 @@ class LiveRunner:
         else:
             self._handle(batch)
         # The descriptor signals only once, however much is waiting.
-        if has_input(self._subscriber.socket):
-            self._soon(self._read_messages)
+        if self._subscriber.behind:
+            self._loop.soon(self._read_messages)
 
     def _read_shortcut(self) -> None:
         if self._shortcut and (frame := self._shortcut.receive()) and self._started:
             self._handle(self._subscriber.take_shortcut(frame))
 
+    def _take_from_housemate(
+        self, topic: Topic, envelope: codec.Envelope, message: Message
+    ) -> bool:
+        if wanted := self._subscriber.hand(topic, envelope, message):
+            self._loop.soon(self._read_messages)
+        return wanted
+
     def _observe(self, envelope: codec.Envelope, message: Message) -> None:
         self._clock.observe(envelope, message)
-        mine = self.wiring.file.supervisor_of(self.name) if isinstance(message, Status) else None
-        if isinstance(message, Status) and message.supervisor == mine:
+        if isinstance(message, Status) and message.supervisor == self._supervisor:
             self._status = message
 
     def _handle(self, batch: list[Delivery]) -> None:
@@ -174,11 +185,12 @@ class LiveRunner:
                 )
 
     def _read_orders(self) -> None:
-        while self._started and has_input(self._orders):
+        while has_input(self._orders):
+            if self._dozes:
+                self._read_messages()
             *route, request = self._orders.recv_multipart()
             reply = self._obey(*codec.split(request))
-            answer = codec.prefix("reply") + codec.pack(codec.to_map(reply))
-            self._orders.send_multipart([*route, answer])
+            self._orders.send_multipart([*route, codec.prefix("reply") + codec.pack(reply)])
             self._settled()
 
     def _obey(self, name: str, payload: bytes) -> Reply:
@@ -187,7 +199,7 @@ class LiveRunner:
                 raise InputError(f"This rig's {self.name} takes no order called `{name}`.")
             if len(payload) > LARGEST_ORDER:
                 raise InputError(f"The order is over the limit of {LARGEST_ORDER} bytes.")
-            order, now = codec.from_map(codec.unpack(payload), kind), self._clock.now()
+            order, now = codec.unpack_as(payload, kind), self._clock.now()
             self._call(
                 _lazily(self._handlers[kind], order, now), now, "order", name, payload=payload
             )
@@ -199,7 +211,7 @@ class LiveRunner:
 
     def _emit_from_port(self, message: Message) -> None:
         self._port_latest[type(message)] = message
-        self._from_thread(self._take_from_port, message)
+        self._loop.from_thread(self._take_from_port, message)
 
     def _take_from_port(self, message: Message) -> None:
         topic = TOPIC_OF.get(type(message))
@@ -212,6 +224,8 @@ class LiveRunner:
             self._publish(message)
 
     def _welcome_readers(self) -> None:
+        if self._started and self._dozes:  # so that what is kept for a newcomer is up to date
+            self._read_messages()
         wants_checkpoint = self._publisher.welcome()
         if not self._started:
             self._start_when_heard()
@@ -221,17 +235,19 @@ class LiveRunner:
 
     # Time
 
-    def _ring(self) -> None:
+    def _wake_for_timers(self) -> None:
+        if self._dozes:
+            self._read_messages()
         self._run_timers()
-        if (wait := self._agenda.next_due - self._clock.now()) < 3600:
-            self._later(min(max(wait, 0.001), HEARTBEAT), self._ring)
+        if (wait := self._agenda.next_due - self._clock.now()) < math.inf:
+            self._loop.later(min(max(wait, 0.001), HEARTBEAT), self._wake_for_timers)
 
     def _run_timers(self) -> None:
         for timer in self._agenda.take_due(now := self._clock.now()):
             self._call(getattr(self.service, timer)(now), now, "timer", timer)
 
     def _beat(self) -> None:
-        self._later(HEARTBEAT, self._beat)
+        self._loop.later(HEARTBEAT, self._beat)
         self._welcome_readers()
         self._read_messages()
         self._report_health()
@@ -279,7 +295,7 @@ class LiveRunner:
                 self._jobs += 1
                 threading.Thread(target=self._work, args=(output,), daemon=True).start()
             elif isinstance(output, Exit):
-                self._soon(self.finish)
+                self._loop.soon(self.finish)
             else:
                 if self._port:
                     self._port.send(output)
@@ -287,48 +303,18 @@ class LiveRunner:
                     published.append(self._publish(output))
 
     def _publish(self, message: Message) -> tuple[str, int]:
-        topic, envelope = self._publisher.enqueue(message, now := self._clock.now())
-        hurried = False
-        for mate in self.housemates:
-            if mate._subscriber.hand(topic, envelope, message):
-                hurried |= mate.name == topic.urgent_for
-                mate._soon(mate._read_messages)
-        if topic.urgent_for and self._shortcut and not hurried:
-            payload = codec.encode(topic, message, envelope.seq, envelope.run, now)
-            hurried = self._shortcut.send(topic.urgent_for, codec.prefix(topic.name) + payload)
-        self._hurrying |= hurried and self._shortcut is not None
-        if not self._hurrying:
-            self._flush()
-        elif hurried:  # until the ring has been run, ZeroMQ's threads would only be in its way
-            self._later(HEAD_START, self._flush)
+        topic, seq = self._outbox.send(message, self._clock.now())
         traffic = self._subscriber.traffic[topic.name]
         traffic.count += 1
         traffic.newest = message.t
-        if topic.stored:
-            self._store(topic, message)
-        return topic.name, envelope.seq
-
-    def _flush(self) -> None:
-        self._hurrying = False
-        self._publisher.flush()
-        # Sending can swallow the descriptor's signal of a new subscription.
-        if has_input(self._publisher.socket):
-            self._soon(self._welcome_readers)
-
-    def _store(self, topic: Topic, message: Message) -> None:
-        try:
-            store(self.service.rig, topic, message)
-        except OSError as error:
-            problem = f"The {topic.name} holds now, but cannot be stored: {error.strerror}."
-            log.error("cannot store", topic=topic.name, why=error.strerror)
-            self._publish(Notice(t=message.t, service=self.name, text=problem))
+        return topic.name, seq
 
     def _work(self, job: Job) -> None:
         try:
-            job.work(lambda message: self._from_thread(self._publish, message))
+            job.work(lambda message: self._loop.from_thread(self._publish, message))
         except Exception as error:
-            self._from_thread(self.finish, error)
-        self._from_thread(self._job_done)
+            self._loop.from_thread(self.finish, error)
+        self._loop.from_thread(self._job_done)
 
     def _job_done(self) -> None:
         self._jobs -= 1
@@ -336,22 +322,6 @@ class LiveRunner:
 
     def _settled(self) -> None:
         """Called when the service has done all that it was given."""
-
-    # The loop, which may outlive the run by a few callbacks
-
-    def _unless_ended(self, callback: Callable[..., object], *args: Any) -> None:
-        if not self._ended.done():
-            callback(*args)
-
-    def _soon(self, callback: Callable[[], object]) -> None:
-        self._loop.call_soon(self._unless_ended, callback)
-
-    def _later(self, seconds: float, callback: Callable[[], object]) -> None:
-        self._loop.call_later(seconds, self._unless_ended, callback)
-
-    def _from_thread(self, callback: Callable[..., object], *args: Any) -> None:
-        with suppress(RuntimeError):  # the loop has closed
-            self._loop.call_soon_threadsafe(self._unless_ended, callback, *args)
 
 
 def _lazily(handler: Callable[..., Iterable[Output] | None], *args: object) -> Iterable[Output]:

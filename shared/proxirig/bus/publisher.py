@@ -23,32 +23,30 @@ class Publisher:
     def __init__(self, wiring: Wiring, name: str) -> None:
         self.name = name
         self.run = secrets.randbits(48)
-        self.readers: set[str] = set()
         self._seq: Counter[str] = Counter()
-        self._queue: list[tuple[Topic, Message, int, float]] = []
         self._wanted: set[bytes] = set()
         self._kept: dict[bytes, bytes] = {}
         self.socket = wiring.socket(zmq.XPUB, role_of(name).backlog)
         self.socket.setsockopt(zmq.XPUB_VERBOSE, 1)
         wiring.bind(self.socket, name, "pub")
 
+    @property
+    def readers(self) -> set[str]:
+        """Those who have greeted it and not left since."""
+        greetings = (one for one in self._wanted if one.startswith(GREETING))
+        return {codec.split(one.removeprefix(GREETING))[0] for one in greetings}
+
     def publish(self, message: Message, now: float) -> None:
-        self.enqueue(message, now)
-        self.flush()
-
-    def enqueue(self, message: Message, now: float) -> tuple[Topic, codec.Envelope]:
-        """Number it now, and leave the sending to `flush`."""
         topic = TOPIC_OF[type(message)]
-        self._seq[topic.name] += 1
-        envelope = codec.Envelope(topic.version, self._seq[topic.name], self.run, now)
-        if not topic.image or codec.prefix(topic.name) in self._wanted:
-            self._queue.append((topic, message, envelope.seq, now))
-        return topic, envelope
+        self.post(topic, self.number(topic, now), message)
 
-    def flush(self) -> None:
-        queue, self._queue = self._queue, []
-        for topic, message, seq, now in queue:
-            self.send(topic, codec.encode(topic, message, seq, self.run, now))
+    def number(self, topic: Topic, now: float) -> codec.Envelope:
+        self._seq[topic.name] += 1
+        return codec.Envelope(topic.version, self._seq[topic.name], self.run, now)
+
+    def post(self, topic: Topic, envelope: codec.Envelope, message: Message) -> None:
+        if not topic.image or codec.prefix(topic.name) in self._wanted:
+            self.send(topic, codec.encode(topic, message, envelope.seq, self.run, envelope.sent))
 
     def send(self, topic: Topic, payload: bytes) -> None:
         start = codec.prefix(topic.name)
@@ -68,7 +66,6 @@ class Publisher:
             if wanted in self._kept:
                 self.socket.send(self._kept[wanted])
             elif wanted.startswith(GREETING):
-                self.readers.add(codec.split(wanted.removeprefix(GREETING))[0])
                 self.socket.send(wanted + self.name.encode())
             asked |= wanted == CHECKPOINT
         return asked

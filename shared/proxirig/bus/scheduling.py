@@ -16,6 +16,8 @@ SLICE_NS = 1_000_000  # shorter than the usual, yet long enough for a handler
 def take_turn(services: Collection[str]) -> None:
     """Set this process's standing, before it starts any thread."""
     os.nice(min(role_of(name).niceness for name in services))
+    if os.sched_getscheduler(0) != os.SCHED_OTHER:  # whoever started it has chosen
+        return
     if any(topic.urgent_for in services for topic in TOPICS.values()):
         _ask_for_short_slices()
     elif not any(role_of(name).vital for name in services):

@@ -3,6 +3,7 @@
 import asyncio
 import signal
 from collections.abc import Mapping
+from itertools import permutations
 from pathlib import Path
 
 import uvloop
@@ -57,8 +58,8 @@ async def _run(services: Mapping[str, tuple[str, Service]], wiring: Wiring) -> i
         for runner in runners:
             runner.finish(error)
 
-    for runner in runners:
-        runner.housemates = [mate for mate in runners if mate is not runner]
+    for runner, mate in permutations(runners, 2):
+        runner.share_process(mate)
     for number in (signal.SIGTERM, signal.SIGINT, signal.SIGHUP, signal.SIGUSR1):
         loop.add_signal_handler(number, end, None, number)
     loop.set_exception_handler(lambda _, context: end(context.get("exception")))

@@ -16,6 +16,7 @@ from proxirig.bus.wiring import Wiring
 from proxirig.rig.services import role_of
 from proxirig.world.robot import Robot
 
+MOST_AT_ONCE = 100  # so that a flood does not keep the timers waiting
 Delivery = tuple[Topic, Envelope, Message]
 log = structlog.get_logger()
 
@@ -30,10 +31,15 @@ class Subscriber:
         self._tap = Tap(wiring, map(codec.prefix, self._topics), name, role_of(name).backlog)
         self.socket = self._tap.socket
 
+    @property
+    def behind(self) -> bool:
+        """Whether the last `receive` may have left any."""
+        return self._tap.behind
+
     def receive(self) -> list[Delivery]:
         """The readable messages that have arrived, a bounded number at a time."""
         batch, self._handed = self._handed, []
-        for name, payload in self._tap.arrived(100):
+        for name, payload in self._tap.arrived(MOST_AT_ONCE):
             if topic := self._topics.get(name):
                 try:
                     self._admit(batch, topic, *codec.decode(topic, payload))

@@ -2,6 +2,7 @@
 
 import secrets
 import time
+from collections import deque
 from collections.abc import Iterable, Iterator
 
 import zmq
@@ -18,18 +19,23 @@ class Tap:
     ) -> None:
         self._wiring = wiring
         self._linked: set[str] = set()
-        self._early: list[tuple[str, bytes]] = []
+        self._early: deque[tuple[str, bytes]] = deque()
+        self.behind = False  # whether `arrived` last stopped at its limit
         self.socket = wiring.socket(zmq.SUB, backlog)
         for wanted in (*prefixes, greeting(name or secrets.token_hex(4))):
             self.socket.subscribe(wanted)
-        own = wiring.file.group_of(name)
-        wiring.connect(self.socket, [peer for peer in wiring.publishers if peer not in own], "pub")
+        peers = [peer for peer in wiring.publishers if peer not in wiring.file.group_of(name)]
+        # Knocking at the empty places would be most of what an idle service does.
+        empty = set(peers) - {*wiring.file.supervisors, *wiring.file.choices}
+        wiring.connect(self.socket, peers, "pub", seldom=empty if name else ())
 
     def arrived(self, most: int = 1000) -> Iterator[tuple[str, bytes]]:
         """Each waiting message's topic and payload."""
         while self._early:
-            yield self._early.pop(0)
-        for frame in waiting(self.socket, most):
+            yield self._early.popleft()
+        self.behind = False
+        for count, frame in enumerate(waiting(self.socket, most), 1):
+            self.behind = count == most
             name, payload = codec.split(frame)
             if frame.startswith(GREETING):
                 self._linked.add(payload.decode(errors="replace"))
@@ -49,7 +55,7 @@ class Tap:
         }
         while expected - self._linked and time.monotonic() < deadline:
             self.socket.poll(50)
-            self._early = list(self.arrived())
+            self._early = deque(self.arrived())
 
     def ask_for_checkpoints(self) -> None:
         """The subscription stays, so a service that starts later is asked too."""

@@ -2,11 +2,11 @@
 
 import os
 import socket
+from collections.abc import Collection
 from pathlib import Path
 from typing import Literal
 
 import zmq
-from zmq.auth import create_certificates, load_certificate
 
 from proxirig.atomic import refuse_to_replace
 from proxirig.errors import InputError
@@ -19,6 +19,7 @@ Kind = Literal["pub", "orders"]
 REPLAY = "replay"  # the place from which a recording is played
 KEYS = "keys"
 RECONNECT = 0.05  # seconds between a reader's tries; ZeroMQ adds as much again at random
+RECONNECT_SELDOM = 0.4  # between a service's, at a place that its rig file leaves empty
 
 
 class Wiring:
@@ -47,7 +48,6 @@ class Wiring:
     def socket(self, kind: int, backlog: int = 1000) -> Socket:
         made = self._context.socket(kind)
         made.setsockopt(zmq.LINGER, 200)
-        made.setsockopt(zmq.RECONNECT_IVL, round(1000 * RECONNECT))
         made.set_hwm(backlog)
         return made
 
@@ -66,15 +66,22 @@ class Wiring:
                     "Check the host's address and port in the rig file."
                 ) from error
 
-    def connect(self, made: Socket, names: list[str], kind: Kind) -> None:
+    def connect(
+        self, made: Socket, names: list[str], kind: Kind, seldom: Collection[str] = ()
+    ) -> None:
+        def link(name: str, endpoint: str) -> None:
+            wait = RECONNECT_SELDOM if name in seldom else RECONNECT
+            made.setsockopt(zmq.RECONNECT_IVL, round(1000 * wait))
+            made.connect(endpoint)
+
         for name in filter(self.is_local, names):
-            made.connect(self._path(name, kind))
+            link(name, self._path(name, kind))
         if self._keys and (remote := [name for name in names if not self.is_local(name)]):
             made.curve_publickey, made.curve_secretkey = self._keys
             made.curve_serverkey = self._keys[0]
             _notice_cut_links(made)
             for name in remote:
-                made.connect(self._address(name, kind))
+                link(name, self._address(name, kind))
 
     def close(self) -> None:
         """Waits briefly for unsent messages."""
@@ -102,6 +109,8 @@ class Wiring:
 
 def make_keys(folder: Path, *, force: bool = False) -> Path:
     """One key pair for the whole rig. Whoever holds its secret half may listen and drive."""
+    from zmq.auth import create_certificates
+
     keys = folder / KEYS
     refuse_to_replace(keys / "rig.key_secret", force=force)
     keys.mkdir(mode=0o700, exist_ok=True)
@@ -111,6 +120,8 @@ def make_keys(folder: Path, *, force: bool = False) -> Path:
 
 
 def _read_keys(folder: Path) -> tuple[bytes, bytes]:
+    from zmq.auth import load_certificate
+
     path = folder / KEYS / "rig.key_secret"
     try:
         public, secret = load_certificate(path)

@@ -155,7 +155,7 @@ class StandIn(Actor):
 
 
 def _order(call: Call) -> Order:
-    return codec.from_map(codec.unpack(call.payload), ORDERS[call.name])
+    return codec.unpack_as(call.payload, ORDERS[call.name])
 
 
 def _messages(outputs: Iterable[Output] | None) -> Iterator[Message]:

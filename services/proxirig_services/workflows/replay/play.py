@@ -11,11 +11,11 @@ from pathlib import Path
 from proxirig.bus import codec
 from proxirig.bus.publisher import Publisher
 from proxirig.bus.topics import topic_named
-from proxirig.bus.wiring import RECONNECT, REPLAY, Wiring
+from proxirig.bus.wiring import RECONNECT, RECONNECT_SELDOM, REPLAY, Wiring
 from proxirig.errors import InputError
 from proxirig.files.recordings.reader import Entry, Recording
 from proxirig.rig.config import read_rig_file
-from proxirig.rig.places import claim
+from proxirig.rig.places import claim, holder
 
 # What would pass for the live gateway's or trainer's word, and so could move or change things.
 WITHHELD = {"wheels", "permit", "latch", "candidate", "labelled"}
@@ -38,12 +38,11 @@ def play(recording: Recording, folder: Path, chosen: Selection) -> int:
     names = {topic_named(name).name for name in chosen.topics}
     wiring = Wiring(folder, file)
     running = not wiring.seems_down()
-    lock = claim(wiring.directory, REPLAY)
     if running and (refused := names & WITHHELD):
         raise InputError(f"`{min(refused)}` cannot be replayed into a running rig.")
-    publisher = Publisher(wiring, REPLAY)
+    lock, publisher = claim(wiring.directory, REPLAY), Publisher(wiring, REPLAY)
     try:
-        time.sleep(3 * RECONNECT)  # readers that were waiting find the new socket
+        _wait_for_readers(publisher, wiring)
         began, sent = time.monotonic(), 0
         first_ns = next((entry.time_ns for entry in recording.entries()), 0)
         for entry in recording.entries(names or None):
@@ -64,6 +63,15 @@ def play(recording: Recording, folder: Path, chosen: Selection) -> int:
         publisher.socket.linger = 5000
         wiring.close()
         os.close(lock)
+
+
+def _wait_for_readers(publisher: Publisher, wiring: Wiring) -> None:
+    """The running services say when they have found the new socket. Others are given time to."""
+    services = {name for name in wiring.file.library_services if holder(wiring.directory, name)}
+    deadline = time.monotonic() + 5 * RECONNECT_SELDOM
+    _wait(publisher, time.monotonic() + 3 * RECONNECT)
+    while services - publisher.readers and time.monotonic() < deadline:
+        _wait(publisher, time.monotonic() + RECONNECT)
 
 
 def _wait(publisher: Publisher, until: float) -> None:

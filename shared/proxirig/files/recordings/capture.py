@@ -4,11 +4,12 @@ import secrets
 import threading
 import time
 from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager
 from pathlib import Path
+from typing import NamedTuple
 
 from proxirig.bus import codec
-from proxirig.bus.housekeeping import Gap
+from proxirig.bus.housekeeping import HEARTBEAT, Gap
 from proxirig.bus.sequence import Sequences
 from proxirig.bus.tap import Tap
 from proxirig.bus.topics import OWN_PREFIX, TOPICS, topic_named
@@ -17,11 +18,18 @@ from proxirig.errors import InputError
 from proxirig.files.recordings.writer import RecordingWriter
 from proxirig.rig.config import Rig
 
-FLUSH_NS = 400_000_000
-SYNC_EVERY = 0.5
+NAP = 0.1  # gathering messages costs far less than waking for each
+LONGEST_CHUNK, SYNC_EVERY = 0.5, 0.35  # seconds: of the rig's clock, and of the wall's
 BACKLOG, FRAME_BACKLOG = 200_000, 100
 UNRECORDED = {"tick", "ack", "gap"}
 FRAMES = {topic.name for topic in TOPICS.values() if topic.image}
+
+
+class Arrival(NamedTuple):
+    at: float
+    topic: str
+    payload: bytes
+    missed: int  # messages of its topic, just before it
 
 
 class Capture:
@@ -30,70 +38,82 @@ class Capture:
     def __init__(self, rig: Rig, *, frames: bool, previews: bool = False) -> None:
         self._wiring = Wiring(Path(rig.folder), rig.file)
         wanted = [codec.prefix(name) for name in TOPICS.keys() - UNRECORDED - FRAMES]
-        self._taps = [Tap(self._wiring, [*wanted, OWN_PREFIX.encode()], backlog=BACKLOG)]
+        self._tap = Tap(self._wiring, [*wanted, OWN_PREFIX.encode()], backlog=BACKLOG)
+        self._backlogs = {self._tap: BACKLOG}
         if images := FRAMES if frames else {"preview"} if previews else set():
-            self._taps.append(Tap(self._wiring, map(codec.prefix, images), backlog=FRAME_BACKLOG))
+            tap = Tap(self._wiring, map(codec.prefix, images), backlog=FRAME_BACKLOG)
+            self._backlogs[tap] = FRAME_BACKLOG
         self._sequences = Sequences()
         self._kept: dict[str, bytes] = {}
-        self._simulated_time = 0.0 if rig.file.lockstep else None
-        self._epoch = time.time() - (0.0 if rig.file.lockstep else time.monotonic())
+        self._lockstep, self._has_rigs_clock = rig.file.lockstep, self._wiring.is_local("gateway")
+        self._time = 0.0 if self._lockstep else time.monotonic()  # of the last message
+        self._epoch = time.time() - self._time
         self._run, self._gaps = secrets.randbits(48), 0
-        self._flushed_ns, self._synced = 0, 0.0
+        self._flushed, self._synced = self._time, 0.0
         self.lost = 0
 
     def begin(self, writer: RecordingWriter) -> None:
         """Start a file that stands alone, with the current model and each service's state."""
-        for tap in self._taps:
+        for tap in self._backlogs:
             tap.wait_for_links()
-        for name, payload in self._kept.items():
-            writer.add(name, payload, self._now_ns())
-        self._taps[0].ask_for_checkpoints()
+        for topic, payload in self._kept.items():
+            self._write(Arrival(self._time, topic, payload, 0), writer)
+        self._tap.ask_for_checkpoints()
 
-    def pump(self, writer: RecordingWriter | None) -> bool:
-        """Write what has arrived, or with no writer only keep up. Returns whether any had."""
-        busy = False
-        for tap in self._taps:
-            for name, payload in tap.arrived():
-                busy = True
-                with suppress(codec.UndecodableError, InputError):
-                    self._take(name, payload, writer)
+    def pump(self, writer: RecordingWriter | None) -> None:
+        """Wait a little, then write what has arrived, or with no writer only keep up."""
+        if not any(tap.behind for tap in self._backlogs):
+            time.sleep(NAP)
+        # ZeroMQ takes from each publisher in turn, so what has queued up is out of order.
+        arrivals = sorted(self._arrivals(), key=lambda arrival: arrival.at)
+        for arrival in arrivals:
+            self._time = arrival.at
+            if writer:
+                self._write(arrival, writer)
         if writer and time.monotonic() - self._synced > SYNC_EVERY:
             writer.flush()
             writer.sync()
-            self._synced = time.monotonic()
-        if not busy:
-            time.sleep(0.02)  # gathering messages costs far less than waking for each
-        return busy
+            self._flushed, self._synced = self._time, time.monotonic()
 
     def close(self) -> None:
         self._wiring.close()
 
-    def _now_ns(self) -> int:
-        now = time.monotonic() if self._simulated_time is None else self._simulated_time
-        return round((self._epoch + now) * 1e9)
+    def _arrivals(self) -> Iterator[Arrival]:
+        latest: dict[tuple[str, int], float] = {}  # so that each publisher's order is kept
+        for tap, backlog in self._backlogs.items():
+            for name, payload in tap.arrived(backlog):
+                try:
+                    topic, envelope = topic_named(name), codec.peek(payload)
+                except (codec.UndecodableError, InputError):
+                    continue
+                missed = self._sequences.missed_before(name, envelope)
+                if missed is None or len(payload) > topic.max_bytes:
+                    continue
+                if topic.kept:
+                    self._kept[name] = payload
+                stream = name, envelope.run
+                latest[stream] = max(latest.get(stream, self._time), self._when(envelope.sent))
+                yield Arrival(latest[stream], name, payload, missed)
 
-    def _take(self, name: str, payload: bytes, writer: RecordingWriter | None) -> None:
-        topic, envelope = topic_named(name), codec.peek(payload)
-        missed = self._sequences.missed_before(name, envelope)
-        if missed is None or len(payload) > topic.max_bytes:
-            return
-        if topic.kept:
-            self._kept[name] = payload
-        if self._simulated_time is not None:
-            self._simulated_time = max(self._simulated_time, envelope.sent or 0.0)
-        if not writer:
-            return
-        now_ns = self._now_ns()
-        if missed:
-            self.lost, self._gaps = self.lost + missed, self._gaps + 1
-            gap = Gap(t=envelope.sent or 0.0, topic=name, missing=missed)
-            writer.add(
-                "gap", codec.encode(TOPICS["gap"], gap, self._gaps, self._run, gap.t), now_ns
-            )
-        writer.add(name, payload, now_ns)
-        if now_ns - self._flushed_ns > FLUSH_NS:
+    def _when(self, sent: float | None) -> float:
+        """When it was sent, if that is known by this host's clock, and otherwise now."""
+        if self._lockstep:
+            return sent or 0.0
+        return min(sent, time.monotonic()) if sent and self._has_rigs_clock else time.monotonic()
+
+    def _write(self, arrival: Arrival, writer: RecordingWriter) -> None:
+        if arrival.at - self._flushed > LONGEST_CHUNK:
             writer.flush()
-            self._flushed_ns = now_ns
+            self._flushed = arrival.at
+        time_ns = round((self._epoch + arrival.at) * 1e9)
+        if arrival.missed:
+            self.lost, self._gaps = self.lost + arrival.missed, self._gaps + 1
+            sent = codec.peek(arrival.payload).sent or 0.0
+            gap = Gap(t=sent, topic=arrival.topic, missing=arrival.missed)
+            writer.add(
+                "gap", codec.encode(TOPICS["gap"], gap, self._gaps, self._run, sent), time_ns
+            )
+        writer.add(arrival.topic, arrival.payload, time_ns)
 
 
 class Take:
@@ -111,8 +131,8 @@ def recording(
 ) -> Iterator[Take]:
     """Record for as long as the block runs. A disk error ends the take, not the block."""
     path.parent.mkdir(parents=True, exist_ok=True)
-    take, capture = Take(), Capture(rig, frames=frames, previews=previews)
     file = path.open("wb" if force else "xb")
+    take, capture = Take(), Capture(rig, frames=frames, previews=previews)
     begun = threading.Event()
 
     def run() -> None:
@@ -122,12 +142,8 @@ def recording(
                 begun.set()
                 while not take.ended.is_set():
                     capture.pump(writer)
-                # Journals trail their calls by a heartbeat; after that, what is queued is ours.
-                asked = time.monotonic()
-                while (late := time.monotonic() - asked) < 5 and (
-                    capture.pump(writer) or late < 0.3
-                ):
-                    pass
+                time.sleep(HEARTBEAT)  # by which journals trail their calls
+                capture.pump(writer)
                 writer.finish()
         except OSError as error:
             take.error = OSError(error.errno, error.strerror, str(path))

@@ -1,0 +1,74 @@
+"""The live runner's sending side: to housemates, by the shortcut, onto the bus, and to disk."""
+
+from collections.abc import Callable
+
+import structlog
+
+from proxirig.bus import codec
+from proxirig.bus.codec import Envelope
+from proxirig.bus.loop import Callback, Loop
+from proxirig.bus.messages import Message, Notice
+from proxirig.bus.publisher import Publisher, has_input
+from proxirig.bus.shortcut import Shortcut
+from proxirig.bus.store import store
+from proxirig.bus.topics import TOPIC_OF, Topic
+from proxirig.rig.config import Rig
+
+HEAD_START = 0.001  # of a message on the shortcut over the bus
+log = structlog.get_logger()
+
+
+class Outbox:
+    def __init__(
+        self,
+        rig: Rig,
+        publisher: Publisher,
+        shortcut: Shortcut | None,
+        loop: Loop,
+        welcome: Callback,
+    ) -> None:
+        # The other services in this process. Each says whether it wanted the message.
+        self.housemates: dict[str, Callable[[Topic, Envelope, Message], bool]] = {}
+        self._rig, self._publisher, self._shortcut = rig, publisher, shortcut
+        self._loop, self._welcome = loop, welcome
+        self._held: list[tuple[Topic, Envelope, Message]] = []
+
+    def send(self, message: Message, now: float) -> tuple[Topic, int]:
+        """Returns its topic and its number there."""
+        topic = TOPIC_OF[type(message)]
+        envelope = self._publisher.number(topic, now)
+        hurried = self._hurry(topic, envelope, message)
+        self._held.append((topic, envelope, message))
+        if len(self._held) == 1:  # otherwise it must wait its turn
+            # Until the ring has been run, ZeroMQ's threads would only be in its way.
+            self._loop.later(HEAD_START, self.flush) if hurried else self.flush()
+        if topic.stored:
+            self._store(topic, message)
+        return topic, envelope.seq
+
+    def flush(self) -> None:
+        held, self._held = self._held, []
+        for one in held:
+            self._publisher.post(*one)
+        # Sending can swallow the descriptor's signal of a new subscription.
+        if has_input(self._publisher.socket):
+            self._loop.soon(self._welcome)
+
+    def _hurry(self, topic: Topic, envelope: Envelope, message: Message) -> bool:
+        """Returns whether the next service in the ring now has it."""
+        takers = [name for name, hand in self.housemates.items() if hand(topic, envelope, message)]
+        if not topic.urgent_for or not self._shortcut:
+            return False
+        if topic.urgent_for in takers:
+            return True
+        payload = codec.encode(topic, message, envelope.seq, envelope.run, envelope.sent)
+        return self._shortcut.send(topic.urgent_for, codec.prefix(topic.name) + payload)
+
+    def _store(self, topic: Topic, message: Message) -> None:
+        self.flush()  # a stop must not wait for the disk
+        try:
+            store(self._rig, topic, message)
+        except OSError as error:
+            problem = f"The {topic.name} holds now, but cannot be stored: {error.strerror}."
+            log.error("cannot store", topic=topic.name, why=error.strerror)
+            self.send(Notice(t=message.t, service=self._publisher.name, text=problem), message.t)

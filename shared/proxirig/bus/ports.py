@@ -1,0 +1,44 @@
+"""The base of a port whose device is worked from a thread of its own."""
+
+import threading
+import time
+from abc import ABC, abstractmethod
+
+import structlog
+
+from proxirig.bus.messages import Message, Notice
+from proxirig.bus.service import Emit
+
+CLOSING = 1.5  # seconds for the thread to end in; the supervisor allows 2
+log = structlog.get_logger()
+
+
+class ThreadedPort(ABC):
+    def __init__(self, service: str, recovered: str) -> None:
+        """`recovered` is logged when a problem has passed."""
+        self._service, self._recovered = service, recovered
+        self._closing = threading.Event()
+        self._thread = threading.Thread(target=self._run, daemon=True)
+        self._problem = ""
+
+    @abstractmethod
+    def _run(self) -> None:
+        """The thread's work, until `_closing` is set."""
+
+    def open(self, emit: Emit) -> None:
+        self._emit = emit
+        self._thread.start()
+
+    def send(self, message: Message) -> None:  # noqa: B027
+        """By default the device takes no messages."""
+
+    def close(self) -> None:
+        self._closing.set()
+        self._thread.join(CLOSING)
+
+    def _report(self, problem: str) -> None:
+        """For `status` and the log. An empty one says that all is well."""
+        if problem != self._problem:
+            self._problem = problem
+            log.warning(problem or self._recovered)
+            self._emit(Notice(t=time.monotonic(), service=self._service, text=problem))
