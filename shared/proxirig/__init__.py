@@ -8,18 +8,10 @@ from importlib import import_module
 from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
-    from proxirig.api import (
-        Hints,
-        InputError,
-        evaluate,
-        label,
-        load_model,
-        load_robot,
-        predict,
-        read_log,
-        read_poses,
-        train,
-    )
+    from proxirig.api import evaluate, label, load_model, predict, read_log, read_poses, train
+    from proxirig.errors import InputError
+    from proxirig.files.table import Hints
+    from proxirig.world.robot import load_robot
 
 __all__ = [
     "Hints",

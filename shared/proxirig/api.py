@@ -11,7 +11,7 @@ from proxirig.calibration.dataset import Dataset, from_labelled_log
 from proxirig.calibration.model import Estimate, Model
 from proxirig.calibration.scores import Scores, score
 from proxirig.calibration.summary import Summary
-from proxirig.errors import InputError
+from proxirig.errors import InputError, extras_explained
 from proxirig.files.logs import (
     PoseLog,
     SensorLog,
@@ -21,22 +21,9 @@ from proxirig.files.logs import (
     read_sensor_log,
 )
 from proxirig.files.table import NO_HINTS, Hints
-from proxirig.progress import Progress, silent
+from proxirig.progress import Progress, part_of, silent
 from proxirig.world.arena import load_arena
 from proxirig.world.robot import Robot, load_robot
-
-__all__ = [
-    "Hints",
-    "InputError",
-    "evaluate",
-    "label",
-    "load_model",
-    "load_robot",
-    "predict",
-    "read_log",
-    "read_poses",
-    "train",
-]
 
 File = str | Path
 Files = File | Sequence[File]
@@ -107,6 +94,7 @@ def label(
     return label_drive(robot, readings, tracked, room, progress)
 
 
+@extras_explained()
 def train(
     logs: Files,
     out: File,
@@ -149,7 +137,7 @@ def train(
                 arena=room,
                 hints=hints,
                 tell=tell,
-                progress=_part(progress, 0, 0.05),
+                progress=part_of(progress, 0, 0.05),
             )
             for path, tracked, room in each
         ]
@@ -159,7 +147,7 @@ def train(
         fit = "table" if chosen == "table" else "curve"
         return calibrate_ruler(datasets, folder, fit, force, progress)
     return results.calibrate(
-        datasets, folder, chosen, seed, force, _part(progress, 0.05, 1), chip=chip
+        datasets, folder, chosen, seed, force, part_of(progress, 0.05, 1), chip=chip
     )
 
 
@@ -223,7 +211,3 @@ def _was_measured_by_hand(dataset: Dataset) -> bool:
 def _pass_on(notes: Iterable[str], tell: Tell) -> None:
     for note in notes:
         tell(note)
-
-
-def _part(progress: Progress, start: float, end: float) -> Progress:
-    return lambda stage, done: progress(stage, start + (end - start) * done)

@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 
 EXTRAS = {
-    "train": ("jinja2", "matplotlib", "onnx", "scipy", "skl2onnx", "sklearn"),
+    "train": ("jinja2", "matplotlib", "onnx", "scipy", "skl2onnx", "sklearn", "threadpoolctl"),
     "vision": ("cv2",),
     "dashboard": ("aiohttp",),
     "mocap": ("motioncapture",),

@@ -8,3 +8,12 @@ Progress = Callable[[str, float], None]
 
 def silent(stage: str, done: float) -> None:
     """The default listener."""
+
+
+def part_of(progress: Progress, start: float, end: float, title: str = "") -> Progress:
+    """For work that fills only this stretch of the bar. A `title` goes before each stage."""
+
+    def report(stage: str, done: float) -> None:
+        progress(f"{title}: {stage.lower()}" if title else stage, start + (end - start) * done)
+
+    return report

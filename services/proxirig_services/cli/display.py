@@ -4,9 +4,8 @@ import textwrap
 from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any
 
-from proxirig_services.cli.offline import score_table
-
 if TYPE_CHECKING:
+    from proxirig.calibration.scores import Scores
     from proxirig_services.workflows.replay.check import Outcome
 
 
@@ -15,6 +14,18 @@ def table(rows: Sequence[Sequence[object]]) -> str:
     widths = [max(map(len, column)) for column in zip(*cells, strict=True)]
     lines = ("  ".join(map(str.ljust, row, widths)).rstrip() for row in cells)
     return "\n".join(lines)
+
+
+def score_table(methods: "dict[str, Scores]") -> str:
+    rows = [("method", "MAPE %", "error mm", "missed %", "phantom %")]
+    for name, scores in methods.items():
+        millimetres = None if scores.mae is None else 1000 * scores.mae
+        mape, mae, missed, phantom = (
+            "-" if value is None else f"{value:.1f}"
+            for value in (scores.mape, millimetres, scores.missed, scores.phantom)
+        )
+        rows.append((name, mape, mae, missed, phantom))
+    return "\n".join("{:<14}{:>7}{:>11}{:>11}{:>11}".format(*row) for row in rows)
 
 
 def status_text(status: dict[str, Any]) -> str:

@@ -1,11 +1,12 @@
 """Commands that work on files, with no rig running."""
 
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated
+from typing import Annotated
 
 import typer
 
 import proxirig
+from proxirig_services.cli.display import score_table
 from proxirig_services.cli.file_options import (
     Body,
     Columns,
@@ -19,9 +20,6 @@ from proxirig_services.cli.file_options import (
 )
 from proxirig_services.cli.options import Force
 from proxirig_services.cli.progress import progress_bar
-
-if TYPE_CHECKING:
-    from proxirig.calibration.scores import Scores
 
 commands = typer.Typer()
 
@@ -54,7 +52,7 @@ def label(
     from proxirig.files.csv_writer import write_csv
     from proxirig.files.logs import log_columns
 
-    path = csv_path(out, "labelled.csv", (log, poses, arena), force)
+    path = csv_path(out, "labelled.csv", (log, poses, arena, Path(robot) if robot else None), force)
     hints = hints_from(columns, units, sheet, body, fps, up)
     with progress_bar() as progress:
         dataset = proxirig.label(
@@ -91,10 +89,10 @@ def train(
     force: Force = False,
 ) -> None:
     """Train a model on drives, labelled logs, or a table measured with a ruler."""
-    hints, notes = hints_from(columns, units, sheet, body, fps, up), set[str]()
+    hints, told = hints_from(columns, units, sheet, body, fps, up), set[str]()
 
-    def tell_once(note: str) -> None:
-        notes.add(note)
+    def tell_and_remember(note: str) -> None:
+        told.add(note)
         tell(note)
 
     with progress_bar() as progress:
@@ -109,10 +107,10 @@ def train(
             seed=seed,
             force=force,
             hints=hints,
-            tell=tell_once,
+            tell=tell_and_remember,
             progress=progress,
         )
-    remarks = [remark for remark in summary.remarks if remark not in notes]
+    remarks = [remark for remark in summary.remarks if remark not in told]
     parts = ("\n".join(remarks), score_table(summary.methods), summary.verdict)
     typer.echo("\n\n".join(filter(None, parts)))
     typer.echo(f"\nWrote model.onnx, report.html and summary.json in {out}.")
@@ -129,16 +127,17 @@ def predict(
     force: Force = False,
 ) -> None:
     """Turn each row of a log into distances, each with a 90% interval, or into an action."""
-    from proxirig.calibration.model_file import kind_of
+    from proxirig.calibration.model_file import kind_of, model_path
     from proxirig.files.csv_writer import write_csv
     from proxirig_services.cli.actions import write_predictions
 
-    path = csv_path(out, "predictions.csv", (model, log), force)
+    path = csv_path(out, "predictions.csv", (model_path(model), log), force)
+    hints = hints_from(columns, units, sheet)
     if kind_of(model) == "actions":
-        write_predictions(model, log, path, hints_from(columns, units, sheet))
+        write_predictions(model, log, path, hints)
         return
     loaded = proxirig.load_model(model)
-    t, estimate = proxirig.predict(loaded, log, hints=hints_from(columns, units, sheet), tell=tell)
+    t, estimate = proxirig.predict(loaded, log, hints=hints, tell=tell)
     ends = {"": estimate.distance, "_low": estimate.low, "_high": estimate.high}
     table = {
         ray + suffix: values[:, column]
@@ -197,15 +196,3 @@ def poses(
     table = dict(zip(("x", "y", "theta"), log.poses.T, strict=True))
     write_csv(path, {"t": log.t} | table, rounded=list(table))
     typer.echo(f"Wrote {len(log.t):,} poses over {log.t[-1] - log.t[0]:.1f} s to {path}.")
-
-
-def score_table(methods: "dict[str, Scores]") -> str:
-    rows = [("method", "MAPE %", "error mm", "missed %", "phantom %")]
-    for name, scores in methods.items():
-        millimetres = None if scores.mae is None else 1000 * scores.mae
-        mape, mae, missed, phantom = (
-            "-" if value is None else f"{value:.1f}"
-            for value in (scores.mape, millimetres, scores.missed, scores.phantom)
-        )
-        rows.append((name, mape, mae, missed, phantom))
-    return "\n".join("{:<14}{:>7}{:>11}{:>11}{:>11}".format(*row) for row in rows)

@@ -1,7 +1,6 @@
 """The labeler service: it collects a drive, guides it, and at its end labels it."""
 
 from functools import partial
-from pathlib import Path
 
 import numpy as np
 from msgspec import Struct, field
@@ -11,7 +10,9 @@ from proxirig.bus.messages import Coverage, Drive, Fence, Labelled, Outline, Pos
 from proxirig.bus.orders import LONGEST_DRIVE, Survey
 from proxirig.bus.service import Emit, Job, Outputs, Service, every, on
 from proxirig.calibration.coverage import CELLS
-from proxirig.errors import InputError, extras_explained
+from proxirig.calibration.dataset import save_dataset
+from proxirig.calibration.labels import label_drive
+from proxirig.errors import InputError
 from proxirig.files.collect import pose_log, sensor_log
 from proxirig.rig.config import Rig
 from proxirig.world.poses import wrap
@@ -40,6 +41,7 @@ class State(Struct):
 
 class Labeler(Service):
     state: State
+    wakes_for_messages = False
 
     def __init__(self, rig: Rig) -> None:
         super().__init__(rig)
@@ -122,18 +124,10 @@ class Labeler(Service):
             Labelled, t=now, task=order.task, method=order.method, validates=order.validates
         )
         try:
-            with extras_explained():
-                self._write_dataset(drive, path)
+            log = sensor_log(drive.readings, "the drive")
+            poses = pose_log(drive.poses, "the tracker", self.rig.robot)
+            save_dataset(label_drive(self.rig.robot, log, poses, order.arena), path)
         except (InputError, OSError) as error:
             emit(result(error=str(error)))
         else:
             emit(result(dataset=str(path)))
-
-    def _write_dataset(self, drive: Collection, path: Path) -> None:
-        # These load scipy, which would slow the rig's start.
-        from proxirig.calibration.dataset import save_dataset
-        from proxirig.calibration.labels import label_drive
-
-        log = sensor_log(drive.readings, "the drive")
-        poses = pose_log(drive.poses, "the tracker", self.rig.robot)
-        save_dataset(label_drive(self.rig.robot, log, poses, drive.order.arena), path)

@@ -12,7 +12,7 @@ from proxirig.progress import Progress
 from proxirig.rig.config import Rig
 
 if TYPE_CHECKING:
-    from proxirig.calibration.results import Summary
+    from proxirig.calibration.summary import Summary
 
 
 class Trainer(Service):

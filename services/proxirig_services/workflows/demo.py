@@ -6,7 +6,7 @@ import subprocess
 import sys
 import tempfile
 import time
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
@@ -15,20 +15,20 @@ from proxirig.atomic import refuse_to_replace, write_atomically
 from proxirig.bus.client import Client
 from proxirig.bus.messages import Truth
 from proxirig.bus.orders import Goto, Survey
-from proxirig.calibration.results import baseline_file
+from proxirig.calibration.results import MODEL, REPORT, SUMMARY, baseline_file, check_folder
 from proxirig.calibration.training import method_named
 from proxirig.errors import InputError
 from proxirig.files.recordings.capture import recording
 from proxirig.operating import tasks
-from proxirig.operating.steering import wait_until_ready
-from proxirig.progress import Progress
+from proxirig.operating.steering import rig_status, wait_until_ready
+from proxirig.progress import Progress, part_of
 from proxirig.rig.config import RIG_FILE, load_rig
 from proxirig.rig.places import bus_directory, holder
 from proxirig.world.arena import Arena, load_arena
 from proxirig_services.workflows.init import COURSE_FILE, init_rig
 from proxirig_services.workflows.trial.run import GOAL_RADIUS, Entrant, Run, drive
 
-RESULTS = "model.onnx", "report.html", "summary.json"
+RESULTS = MODEL, REPORT, SUMMARY
 DRIVE, VALIDATION = 180.0, 45.0  # simulated seconds, at most
 
 
@@ -41,27 +41,35 @@ class Outcome:
 
 
 def run_demo(
-    out: Path, seed: int, method: str, *, watch: bool, force: bool, progress: Progress
+    out: Path,
+    seed: int,
+    method: str,
+    *,
+    watch: Callable[[str], None] | None,
+    force: bool,
+    progress: Progress,
 ) -> Outcome:
+    """`watch` is given the dashboard's address, and the rig then runs in real time."""
     method = method_named(method)
+    check_folder(out, force=force)
     for name in (*RESULTS, "run.mcap"):
         refuse_to_replace(out / name, force=force)
     with tempfile.TemporaryDirectory(prefix="proxirig-demo-") as scratch:
-        _make_rig(folder := Path(scratch, "demo"), seed, watch=watch)
+        _make_rig(folder := Path(scratch, "demo"), seed, watch=bool(watch))
         rig, course = load_rig(folder), load_arena(folder / COURSE_FILE)
         progress("Starting the rig", 0.0)
         with (
-            _running(folder) as client,
-            recording(rig, out / "run.mcap", previews=watch, force=force) as take,
+            _running(folder, watch) as client,
+            recording(rig, out / "run.mcap", previews=bool(watch), force=force) as take,
         ):
             order = Survey(tasks.new_task(), rig.arena, method)
-            trained = tasks.survey(client, order, DRIVE, _part(progress, "Square", 0.0, 0.75))
+            trained = tasks.survey(client, order, DRIVE, part_of(progress, 0.0, 0.75, "Square"))
             _copy_results(results := Path(trained.folder), out)
             if not trained.accepted:
                 raise InputError(f"The model was not good enough to load. See {out}/report.html.")
-            seconds = _cross(client, course, _part(progress, "Course", 0.75, 0.8))
+            seconds = _cross(client, course, part_of(progress, 0.75, 0.8, "Course"))
             order = Survey(tasks.new_task(), course, validates=order.task)
-            scored = tasks.survey(client, order, VALIDATION, _part(progress, "Course", 0.8, 0.97))
+            scored = tasks.survey(client, order, VALIDATION, part_of(progress, 0.8, 0.97, "Course"))
             _copy_results(results, out)
             contacts = _truth(client).contacts
         if take.error:
@@ -95,7 +103,7 @@ def _make_rig(folder: Path, seed: int, *, watch: bool) -> None:
 
 
 @contextmanager
-def _running(folder: Path) -> Iterator[Client]:
+def _running(folder: Path, watch: Callable[[str], None] | None) -> Iterator[Client]:
     command = [sys.executable, "-P", "-m", "proxirig_services", "up", str(folder), "--tied"]
     quiet = {"PROXIRIG_LOG": "warning"} | os.environ
     directory = bus_directory(folder)
@@ -103,7 +111,11 @@ def _running(folder: Path) -> Iterator[Client]:
     try:
         with (
             subprocess.Popen(
-                command, stdin=subprocess.PIPE, env=quiet, start_new_session=True
+                command,
+                stdin=subprocess.PIPE,
+                stdout=subprocess.DEVNULL,
+                env=quiet,
+                start_new_session=True,
             ) as up,
             Client(folder) as client,
         ):
@@ -112,9 +124,18 @@ def _running(folder: Path) -> Iterator[Client]:
                     raise InputError("The simulated rig did not start.")
                 time.sleep(0.05)
             wait_until_ready(client)
+            if watch:
+                watch(_dashboard_address(client))
             yield client
     finally:
         shutil.rmtree(directory)
+
+
+def _dashboard_address(client: Client) -> str:
+    note: str = rig_status(client)["services"]["dashboard"]["note"]
+    if not note.startswith("http"):  # then it says how to install the dashboard
+        raise InputError(note)
+    return note
 
 
 def _truth(client: Client) -> Truth:
@@ -125,7 +146,3 @@ def _truth(client: Client) -> Truth:
 def _copy_results(folder: Path, out: Path) -> None:
     for name in RESULTS:
         write_atomically(out / name, (folder / name).read_bytes())
-
-
-def _part(progress: Progress, place: str, start: float, end: float) -> Progress:
-    return lambda stage, done: progress(f"{place}: {stage.lower()}", start + done * (end - start))
