@@ -1,17 +1,20 @@
 """Rendered scenes with known truth, for the tracker's tests and its benchmark."""
 
 import math
+from contextlib import chdir
 
 import cv2
 import numpy as np
+from msgspec.structs import replace
 
 from proxirig.world.arena import Arena, box
 from proxirig.world.poses import wrap
+from proxirig_services.cli.commands import app
 from proxirig_services.simulator.camera import Camera
 from proxirig_services.simulator.camera_settings import CameraSettings
-from proxirig_services.workflows.camera.floor import Rectangle, calibrate_floor
-from proxirig_services.workflows.camera.lens import SQUARE, SQUARES, board, calibrate_lens
-from proxirig_services.workflows.camera.station import Station
+from proxirig_services.workflows.setup.camera.floor import Rectangle, calibrate_floor
+from proxirig_services.workflows.setup.camera.lens import SQUARE, SQUARES, board, calibrate_lens
+from proxirig_services.workflows.setup.camera.station import Station
 from tests.rigs import make_rig
 
 CORNERS = (10, 11, 12, 13)
@@ -26,6 +29,12 @@ WEBCAM = CameraSettings(
     blur=0.8,
     span=(2.0, 2.0),
 )
+
+
+def run_in(folder, words):
+    """A set-up command, in this process, which spares it the imports."""
+    with chdir(folder):
+        app(words, standalone_mode=False)
 
 
 def camera_of(settings=WEBCAM, seed=0, arena=None):
@@ -54,8 +63,7 @@ def board_views(settings=WEBCAM, seed=0, tilt=0.5, columns=(-0.6, -0.2, 0.2, 0.6
     """The lens board, held about 45 cm from the camera in each part of its picture."""
     random = np.random.default_rng(seed)
     level = {"position": (0.0, 0.0, 1.0), "aim": (0.0, 0.0), "roll_deg": 0.0}
-    own = {key: getattr(settings, key) for key in settings.__struct_fields__}
-    camera = camera_of(CameraSettings(**own | level), seed)
+    camera = camera_of(replace(settings, **level), seed)
     dots = board().generateImage((SQUARES[0] * 40, SQUARES[1] * 40))
     texture = np.where(np.pad(dots, 20, constant_values=255) > 127, 235, 25).astype(np.uint8)
     x, y = (np.array(SQUARES) + 1) * SQUARE / 2

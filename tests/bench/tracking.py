@@ -12,7 +12,7 @@ from msgspec.structs import replace
 from proxirig.vision.sources import read_frames
 from proxirig_services.simulator.camera import ROBOT_HEIGHT
 from proxirig_services.tracker.markers import Family, Follower
-from proxirig_services.workflows.camera.station import Station
+from proxirig_services.workflows.setup.camera.station import Station
 from tests.cameras import CORNERS, WEBCAM, calibrated_rig, camera_of, errors, tour
 from tests.conftest import DATA
 

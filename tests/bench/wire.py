@@ -1,13 +1,19 @@
 """Each wire protocol in real time: the real commands and processes, against an emulator.
 
-Run one with `python -c "from tests.bench.wire import main; main('arduino')"`.
+The rigs mostly wait, so they run side by side, each from a process of its own. Run one with
+`python -c "from tests.bench.wire import main; main('arduino')"`.
 """
 
 import json
 import math
+import signal
+import sys
 import tempfile
 import time
+import traceback
+from concurrent.futures import ProcessPoolExecutor
 from contextlib import ExitStack
+from multiprocessing import get_context
 from pathlib import Path
 
 import psutil
@@ -16,39 +22,92 @@ from proxirig.rig.config import RIG_FILE
 from proxirig.world.arena import load_arena
 from proxirig_services.gateway.drivers.motors import load_motors, motors_file
 from proxirig_services.workflows.init import init_robot
-from tests.emulators.built import sketch_elf
+from tests.emulators.built import build_all
 from tests.emulators.robots import PROTOCOLS, TRUE_MOTORS, emulated
 from tests.rigs import proxirig, running
 
 DRIVE, CUTS, CUT_FOR = 90, 10, 1.0
+STAGGER = 20  # seconds between rigs: starting and training are what keep the cores busy
+LONGEST = 420  # seconds for the whole jobs, after which those still going have failed
+NAMES = {
+    "kh4server-serial": "`kh4server`, serial",
+    "kh4server-tcp": "`kh4server`, TCP",
+    "kh4watchdog": "`kh4watchdog`",
+    "epuck-serial": "e-puck, serial",
+    "epuck-wifi": "e-puck, WiFi",
+    "arduino": "Arduino, three SRF02",
+}
+RUN_ON = "link", "m/s", "run-on (cm)"
+JOB = "protocol", "readings/s", "gateway (MB)", "MAPE (%)", "table's MAPE (%)"
+JOB += "`goto` (s)", "truly off by (mm)"
+MOTORS = "", "left dead band", "gain (mm/s a step)", "right dead band", "gain", "axle (mm)"
+
+
+class Failed(str):
+    """In place of a row's figures."""
 
 
 def main(*chosen):
-    protocols = chosen or PROTOCOLS
-    sketch_elf()
-    print(f"| link lost at top speed | m/s | run-on in {CUT_FOR:g} s, worst of {CUTS} (cm) |")
-    print("|---|---|---|")
-    print(f"| kh4server with plain speeds (baseline) {_run_on('kh4server-serial', plain=True)}")
-    for protocol in protocols:
-        print(f"| {protocol} {_run_on(protocol)}", flush=True)
-    print(
-        "\n| protocol | readings/s | gateway (MB) | MAPE (%) | table's MAPE (%) | goto (s) "
-        "| off by (mm) | contacts |"
-    )
-    print("|---|---|---|---|---|---|---|---|")
-    notes = []
-    for protocol in protocols:
-        print(f"| {protocol} {_whole_job(protocol, notes)}", flush=True)
-    print("", *notes, sep="\n")
+    protocols = chosen or list(PROTOCOLS)
+    build_all()  # once, for the forked processes to share
+    cuts = {"`kh4server` with plain speeds (baseline)": (0, run_on, "kh4server-serial", True)}
+    cuts |= {NAMES[one]: (0, run_on, one, one.startswith("epuck")) for one in protocols}
+    print_table(RUN_ON, cuts := side_by_side(cuts))
+    # The Arduino goes first, since it has its motors to fit.
+    turns = sorted(protocols, key=lambda one: one != "arduino")
+    jobs = side_by_side({NAMES[p]: (STAGGER * turns.index(p), whole_job, p) for p in protocols})
+    fitted = {}
+    for name, outcome in jobs.items():
+        if not isinstance(outcome, Failed):
+            jobs[name], motors = outcome
+            if motors:
+                fitted = {"true": motor_cells(TRUE_MOTORS), "fitted": motor_cells(motors)}
+    print_table(JOB, jobs)
+    if fitted:
+        print_table(MOTORS, fitted)
+    if failed := [name for name, row in (*cuts.items(), *jobs.items()) if isinstance(row, Failed)]:
+        sys.exit(f"Failed: {'; '.join(failed)}")
 
 
-def _run_on(protocol, plain=False):
+def side_by_side(jobs):
+    """Each job is a delay, a function and its arguments."""
+    with ProcessPoolExecutor(len(jobs), get_context("fork")) as pool:
+        begun = {name: pool.submit(attempt, *job) for name, job in jobs.items()}
+        return {name: future.result() for name, future in begun.items()}
+
+
+def attempt(delay, function, *arguments):
+    def give_up(*_):
+        raise RuntimeError(f"not done in {LONGEST} s")
+
+    signal.signal(signal.SIGALRM, give_up)
+    signal.alarm(LONGEST)
+    try:
+        time.sleep(delay)
+        return function(*arguments)
+    except Exception as error:
+        traceback.print_exc()
+        return Failed((str(error).strip() or repr(error)).splitlines()[-1])
+    finally:
+        signal.alarm(0)
+
+
+def print_table(header, rows):
+    print(f"| {' | '.join(header)} |\n{'|---' * len(header)}|")
+    for name, cells in rows.items():
+        if isinstance(cells, Failed):
+            cells = [f"failed: {cells.replace('|', '/')}", *[""] * (len(header) - 2)]
+        print(f"| {name} | {' | '.join(cells)} |")
+    print(flush=True)
+
+
+def run_on(protocol, accept_runaway):
     """The driver falls silent, as over a link that is out of range, and the robot is followed."""
     with (
         tempfile.TemporaryDirectory() as folder,
         emulated(protocol, Path(folder), clock=time.monotonic) as robot,
     ):
-        driver = robot.driver(accept_runaway=plain or protocol.startswith("epuck"))
+        driver = robot.driver(accept_runaway=accept_runaway)
         driver.open()
         speed, worst = robot.rig.chassis().max_speed, 0.0
         for _ in range(CUTS):
@@ -59,10 +118,11 @@ def _run_on(protocol, plain=False):
             worst = max(worst, math.dist(place, robot.body.pose[:2]))
         still = "" if robot.body.speeds == [0, 0] else ", and still going"
         driver.close()
-    return f"| {speed:g} | {100 * worst:.1f}{still} |"
+    return f"{speed:g}", f"{100 * worst:.1f}{still}"
 
 
-def _whole_job(protocol, notes):
+def whole_job(protocol):
+    """The row's cells, and the motors if it fitted any. A contact is a failure."""
     name = PROTOCOLS[protocol][0]
     with ExitStack() as stack:
         folder = Path(stack.enter_context(tempfile.TemporaryDirectory()))
@@ -77,25 +137,24 @@ def _whole_job(protocol, notes):
         robot.join_rig(stack)
         if protocol == "arduino":
             proxirig("fit-motors", folder, "--move")
-            notes.append(_motor_errors(load_motors(motors_file(robot.rig))))
         proxirig("doctor", folder, "--move")
         rig = stack.enter_context(running(folder))
         proxirig("calibrate", folder, "--seconds", DRIVE)
         summary = json.loads(next(folder.glob("calibrations/*/*/summary.json")).read_text())
         goal = [-math.copysign(arena.bounds()[3] / 3, now) for now in robot.body.pose[:2]]
         seconds = proxirig("goto", *goal, folder).stdout.split()[-2]
-        rate = rig.status()["topics"]["readings"]["rate"]
-        memory = psutil.Process(rig.pid("gateway")).memory_info().rss / 2**20
-        off = 1000 * math.dist(robot.body.pose[:2], goal)
-        errors = f"{summary['mape']:.1f} | {summary['methods']['table']['mape']:.1f}"
-        trip = f"{seconds} | {off:.0f} | {robot.body.contacts}"
-        return f"| {rate:.0f} | {memory:.0f} | {errors} | {trip} |"
+        assert not robot.body.contacts, f"{robot.body.contacts} contacts"
+        cells = (
+            f"{rig.status()['topics']['readings']['rate']:.0f}",
+            f"{psutil.Process(rig.pid('gateway')).memory_info().rss / 2**20:.0f}",
+            f"{summary['mape']:.1f}",
+            f"{summary['methods']['table']['mape']:.1f}",
+            seconds,
+            f"{1000 * math.dist(robot.body.pose[:2], goal):.0f}",
+        )
+        return cells, load_motors(motors_file(robot.rig))
 
 
-def _motor_errors(motors):
-    def row(name, one):
-        sides = (f"{side.dead_band:.0f} | {1000 * side.gain:.3f}" for side in (one.left, one.right))
-        return f"| {name} | {' | '.join(sides)} | {1000 * one.axle:.0f} |"
-
-    head = "| motors | left dead band | gain (mm/s a step) | right dead band | gain | axle (mm) |"
-    return "\n".join([head, "|---" * 6 + "|", row("true", TRUE_MOTORS), row("fitted", motors)])
+def motor_cells(motors):
+    sides = [(f"{m.dead_band:.0f}", f"{1000 * m.gain:.3f}") for m in (motors.left, motors.right)]
+    return *sides[0], *sides[1], f"{1000 * motors.axle:.0f}"

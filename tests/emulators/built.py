@@ -138,6 +138,12 @@ def watchdog_program():
     return _compile("kh4watchdog", "gcc", *flags, server, *stand_in)
 
 
+def build_all():
+    sketch_elf()
+    _simavr()
+    watchdog_program()
+
+
 @contextmanager
 def watchdog(motor_controller, computer="127.0.0.1"):
     """Yields the server's process and its port, as the rig file names it."""

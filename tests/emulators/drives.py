@@ -8,7 +8,7 @@ from proxirig.bus.serving import build
 from proxirig.bus.stepped import SteppedRunner
 from proxirig.calibration.dataset import load_dataset
 from proxirig.calibration.training import train
-from proxirig_services.workflows.testbed import Testbed
+from proxirig_services.workflows.setup.testbed import Testbed
 from tests.emulators.robots import Lockstep
 
 SERVICES = "supervisor", "gateway", "labeler", "inference", "control", "avoidance"

@@ -100,10 +100,15 @@ class Emulated:
             pose = self.pose()
             os.pwrite(file, overhead.POSE.pack(pose.t, pose.x, pose.y, pose.theta), 0)
 
-        tick()
-        self.world.on_tick = tick
-        stack.callback(os.close, file)
-        stack.callback(setattr, self.world, "on_tick", firmware_tick)
+        def leave():
+            with self.world.lock:
+                self.world.on_tick = firmware_tick
+                os.close(file)
+
+        with self.world.lock:  # the cable's thread ticks too
+            tick()
+            self.world.on_tick = tick
+        stack.callback(leave)
         walls = json.dumps(self.rig.arena.walls)
         Path(self.rig.folder, "arena.toml").write_text(f"walls = {walls}")
         path, line = Path(self.rig.folder, RIG_FILE), f'tracker = "{overhead.__file__}:Overhead"'

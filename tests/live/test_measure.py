@@ -7,8 +7,10 @@ import proxirig
 from proxirig.calibration.training import train
 from proxirig.errors import InputError
 from proxirig.files.logs import SensorLog
+from proxirig.rig.config import Rig
 from proxirig.world.rays import Scene
 from proxirig.world.robot import built_in_robots, load_robot
+from proxirig_services.cli import measure
 from proxirig_services.workflows import ruler
 from tests import rigs
 
@@ -34,6 +36,25 @@ def test_it_is_resumed_and_ends_in_a_table_to_train_on(tmp_path, khepera):
     assert (dataset.labels == np.repeat([0.04, 0.06, 0.08, 0.1, 0.12], 20)[:, None]).all()
     estimates = train([dataset], "table").estimates[0].distance
     assert np.abs(estimates - dataset.labels).mean() < 0.005
+
+
+def test_b_repeats_what_was_just_taken_even_after_a_leap_or_at_the_end(
+    tmp_path, khepera, monkeypatch
+):
+    steady, shaken = np.full((2, 20, 13), 100.0)
+    shaken[:6, 2] = 500
+    book, taken = ruler.Logbook(tmp_path / "a.csv", khepera), []
+    book.enter(0.2, SensorLog(np.arange(20.0), steady))
+    answers = iter(["", "b", "", "", "b", ""])
+    monkeypatch.setattr("builtins.input", lambda _: next(answers))
+
+    def take(distance):
+        taken.append(distance)
+        return SensorLog(np.arange(20.0), shaken if taken.count(distance) == 1 else steady)
+
+    assert measure._go_through([0.1, 0.2, 0.3], book, Rig(robot=khepera), take)
+    assert taken == [0.1, 0.1, 0.3, 0.3]
+    assert "500" not in book.path.read_text()
 
 
 @pytest.mark.parametrize("name", built_in_robots())

@@ -17,9 +17,9 @@ from proxirig.progress import silent
 from proxirig.world.arena import Arena, box
 from proxirig_services.gateway.drivers.motors import load_motors, save_motors
 from proxirig_services.gateway.link import Link
-from proxirig_services.workflows.doctor.moving import check_moving, room_needed
-from proxirig_services.workflows.doctor.standing import check_standing
-from proxirig_services.workflows.motor_fit import fit_motors
+from proxirig_services.workflows.setup.doctor.moving import check_moving, room_needed
+from proxirig_services.workflows.setup.doctor.standing import check_standing
+from proxirig_services.workflows.setup.motor_fit import fit_motors
 from tests.emulators.drives import bed_of
 from tests.emulators.robots import PROTOCOLS, TRUE_MOTORS, emulated
 from tests.rigs import make_rig, proxirig, running
@@ -127,6 +127,20 @@ def test_it_does_not_move_when_cramped_or_stopped_and_halts_when_unseen(tmp_path
             list(check_moving(bed_of(robot)))
 
 
+def test_a_move_whose_end_was_not_seen_is_not_measured(tmp_path):
+    with emulated("epuck-wifi", tmp_path) as robot:
+        seen = []
+
+        def until_it_has_moved(pose):
+            if pose.x < 0.01:
+                seen.append(pose)
+            return seen[-1]
+
+        (bed := bed_of(robot, until_it_has_moved)).claim_room(0.05)
+        with pytest.raises(InputError, match="does not see"):
+            bed.move(lambda: bed.driver.drive(0.04, 0.04), 0.5, until=lambda: False)
+
+
 def test_a_standing_robots_faults_are_each_named(tmp_path):
     with emulated("kh4server-tcp", tmp_path, BY_A_WALL["khepera4"]) as robot:
         bed = bed_of(robot)
@@ -183,7 +197,7 @@ def test_the_command_checks_a_real_rig_and_moves_nothing_unasked(tmp_path):
         assert robot.body.rolled == [0, 0]
 
 
-def test_the_command_passes_a_simulated_rig(tmp_path):
+def test_the_command_passes_a_simulated_rig_that_has_only_sonars(tmp_path):
     proxirig("init", tmp_path, "--robot", "SRF02-Trio")
     assert "ok       axle" in proxirig("doctor", tmp_path, "--move").stdout
 

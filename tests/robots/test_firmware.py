@@ -14,10 +14,11 @@ from proxirig_services.gateway.drivers.arduino import CheckedDialogue
 from proxirig_services.gateway.drivers.parts import timed_run_on
 from tests.emulators.built import sketch_elf, watchdog
 from tests.emulators.robots import emulated
+from tests.manual import blocks
 from tests.rigs import eventually
 
-SONARS = "{{SRF02, 0x70}, {SRF02, 0x71}, {SRF02, 0x72}};"
-MIXED = SONARS, "{{HC_SR04, 2, 3}, {SHARP, A0}, {SRF02, 0x72}};"
+SONARS = "const Sensor SENSORS[] = {{SRF02, 0x70}, {SRF02, 0x71}, {SRF02, 0x72}};"
+MIXED = SONARS, blocks("docs/robots.md", "cpp")[0].strip()
 seal = CheckedDialogue(None).seal
 
 

@@ -43,8 +43,8 @@ def track(
     from proxirig.vision.sources import count_frames
     from proxirig_services.tracker.markers import Family
     from proxirig_services.tracker.settings import TrackerSettings
-    from proxirig_services.workflows.camera.station import Station
-    from proxirig_services.workflows.camera.track import track_video
+    from proxirig_services.workflows.setup.camera.station import Station
+    from proxirig_services.workflows.track import track_video
 
     path, station = csv_path(out, "poses.csv", [video], force), Station(rig) if rig else None
     settings = station.settings if station else TrackerSettings()
@@ -65,8 +65,8 @@ def sheet(
 ) -> None:
     """Make the markers and the lens board to print."""
     from proxirig_services.tracker.stored import SHEET_FILE
-    from proxirig_services.workflows.camera.sheet import write_sheet
-    from proxirig_services.workflows.camera.station import Station
+    from proxirig_services.workflows.setup.camera.sheet import write_sheet
+    from proxirig_services.workflows.setup.camera.station import Station
 
     pages = write_sheet(folder / SHEET_FILE, Station(folder).settings, paper)
     typer.echo(f"Wrote {folder / SHEET_FILE}. Print its {pages} pages at actual size, matt.")
@@ -76,8 +76,8 @@ def sheet(
 def lens(folder: RigFolder = HERE, recorded: Recorded = None) -> None:
     """Measure the lens, while you move the printed board in front of it."""
     from proxirig_services.tracker.stored import LENS_FILE
-    from proxirig_services.workflows.camera.lens import calibrate_lens
-    from proxirig_services.workflows.camera.station import Station
+    from proxirig_services.workflows.setup.camera.lens import calibrate_lens
+    from proxirig_services.workflows.setup.camera.station import Station
 
     with progress_bar() as progress:
         fit = calibrate_lens(Station(folder, recorded), progress)
@@ -105,8 +105,8 @@ def floor(
     recorded: Recorded = None,
 ) -> None:
     """Map the floor from its corner markers. With no sizes, map it again after a bump."""
-    from proxirig_services.workflows.camera.floor import Places, Rectangle, calibrate_floor
-    from proxirig_services.workflows.camera.station import Station
+    from proxirig_services.workflows.setup.camera.floor import Places, Rectangle, calibrate_floor
+    from proxirig_services.workflows.setup.camera.station import Station
 
     layout: Rectangle | Places | None = None
     if at:
@@ -150,9 +150,9 @@ def arena(
 ) -> None:
     """Make the arena file, from clicks or from markers on the obstacles."""
     from proxirig_services.tracker.stored import PICTURE_FILE
-    from proxirig_services.workflows.camera.arena import ArenaMaker, Marked
-    from proxirig_services.workflows.camera.clicking import ask_for_clicks
-    from proxirig_services.workflows.camera.station import Station
+    from proxirig_services.workflows.setup.camera.arena import ArenaMaker, Marked
+    from proxirig_services.workflows.setup.camera.clicking import ask_for_clicks
+    from proxirig_services.workflows.setup.camera.station import Station
 
     chains = [_ids("--walls", one) for one in walls or ()]
     cylinders = [_numbers("--cylinder", "ID=DIAMETER", one) for one in cylinder or ()]

@@ -1,6 +1,8 @@
 """The dialogue of the paper's manual procedure."""
 
 import shlex
+from collections.abc import Callable
+from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
@@ -10,7 +12,9 @@ from proxirig_services.cli.options import HERE, RigFolder
 
 if TYPE_CHECKING:
     from proxirig.files.logs import SensorLog
+    from proxirig.rig.config import Rig
     from proxirig.world.robot import Robot
+    from proxirig_services.workflows.ruler import Logbook
 
 Centimetres = float | None
 ANSWERS = "Enter takes the readings; b goes back one, s skips, q quits."
@@ -37,30 +41,14 @@ def measure(
     book = ruler.Logbook(ruler.table_path(rig, out), rig.robot)
     with Client(folder) as client:
         client.require_running()
-        place = next((n for n, one in enumerate(distances) if not book.has(one)), len(distances))
-        if place < len(distances):
-            typer.echo(_instructions(rig.robot, rig.file.simulated))
-        while place < len(distances):
-            distance = distances[place]
-            answer = _ask(f"[{place + 1}/{len(distances)}] Put the wall at {100 * distance:g} cm")
-            if answer == "q":
-                break
-            if answer == "b":
-                place = max(place - 1, 0)
-                continue
-            if not answer:
-                log = ruler.take_readings(client, rig, distance, readings)
-                book.enter(distance, log)
-                typer.echo(_outcome(rig.robot, log, ruler.unsteady_sensors(rig.robot, log)))
-            place += 1
-            while place < len(distances) and book.has(distances[place]):
-                place += 1
+        take = partial(ruler.take_readings, client, rig, count=readings)
+        finished = _go_through(distances, book, rig, take)
 
     done = sum(map(book.has, distances))
     typer.echo(f"\n{book.path} holds {done} of the {len(distances)} distances.")
     if done < len(distances):
         typer.echo("Run the same command again to go on.")
-    if place < len(distances):
+    if not finished or not done:
         raise typer.Exit(1)
     robot = folder / rig.file.robot if (folder / rig.file.robot).is_file() else rig.file.robot
     model = book.path.with_suffix("")
@@ -69,6 +57,40 @@ def measure(
         ("load", model / "model.onnx", folder),
     ):
         typer.echo(f"Next: proxirig {shlex.join(map(str, words))}")
+
+
+def _go_through(
+    distances: list[float], book: "Logbook", rig: "Rig", take: Callable[[float], "SensorLog"]
+) -> bool:
+    """Asks for each distance that the book lacks. Returns False if the user quits early."""
+    from proxirig_services.workflows.ruler import unsteady_sensors
+
+    def next_lacking(start: int) -> int:
+        return next((n for n in range(start, end) if not book.has(distances[n])), end)
+
+    end, shaken = len(distances), False
+    asked: list[int] = []  # for going back, since a resumed run leaps over what it has
+    if (place := next_lacking(0)) < end:
+        typer.echo(_instructions(rig.robot, rig.file.simulated))
+    while place < end or shaken:  # even the last distance may be taken again
+        if place < end:
+            where = f"{100 * distances[place]:g} cm"
+            answer = _ask(f"[{place + 1}/{end}] Put the wall at {where}, then press Enter")
+        else:
+            answer = _ask("That was the last. Press Enter to keep it")
+        if answer == "b":
+            place = asked.pop() if asked else max(place - 1, 0)
+            continue
+        if answer == "q" or place == end:
+            break
+        shaken = False
+        if not answer:
+            book.enter(distances[place], log := take(distances[place]))
+            shaken = bool(unsteady := unsteady_sensors(rig.robot, log))
+            typer.echo(_outcome(rig.robot, log, unsteady))
+        asked.append(place)
+        place = next_lacking(place + 1)
+    return place == end
 
 
 def _instructions(robot: "Robot", simulated: bool) -> str:
@@ -85,7 +107,7 @@ def _instructions(robot: "Robot", simulated: bool) -> str:
 def _ask(request: str) -> str:
     while True:
         try:
-            answer = input(f"{request}, then press Enter: ").strip().lower()
+            answer = input(f"{request}: ").strip().lower()
         except (EOFError, KeyboardInterrupt):
             return "q"
         if answer in ("", "b", "s", "q", "back", "skip", "quit"):

@@ -7,7 +7,7 @@ from typing import Annotated
 import typer
 
 from proxirig.errors import InputError
-from proxirig_services.cli.options import HERE, Force, RigFolder
+from proxirig_services.cli.options import HERE, Force, RigFolder, end_in_good_order
 from proxirig_services.cli.progress import progress_bar
 
 commands = typer.Typer()
@@ -51,7 +51,7 @@ def doctor(
     import msgspec
 
     from proxirig.rig.config import load_rig
-    from proxirig_services.workflows.doctor.examination import examine
+    from proxirig_services.workflows.setup.doctor.examination import examine
 
     _stop_motors_when_ended()
     findings = []
@@ -74,13 +74,13 @@ def fit_motors(folder: RigFolder = HERE, move: Move = None, force: Force = False
     """Measure the dead bands, gains and axle of a robot that takes PWM, with the tracker."""
     from proxirig.rig.config import load_rig
     from proxirig_services.gateway.drivers.motors import motors_file, save_motors
-    from proxirig_services.workflows import motor_fit, testbed
+    from proxirig_services.workflows.setup import connecting, motor_fit
 
     _stop_motors_when_ended()
     rig = load_rig(folder)
     if rig.file.driver != "arduino":
         raise InputError(f'The driver "{rig.file.driver}" takes speeds, so its motors need no fit.')
-    if testbed.is_running(rig):
+    if connecting.is_running(rig):
         raise InputError("The gateway has the robot. Run `proxirig down` first.")
     if (path := motors_file(rig)).exists() and not force:
         raise InputError(f"{path} already exists. Add --force to measure again.")
@@ -88,7 +88,7 @@ def fit_motors(folder: RigFolder = HERE, move: Move = None, force: Force = False
     if not _consent(f"The robot will pivot for about a minute, within {room} of its place.", move):
         raise InputError(f"This moves the robot. Give it {room} all round, and add --move.")
     try:
-        with testbed.driving(rig) as bed, progress_bar() as progress:
+        with connecting.driving(rig) as bed, progress_bar() as progress:
             motors = motor_fit.fit_motors(bed, progress)
     except OSError as error:
         raise InputError(f"No link to the robot: {error}.") from error
@@ -105,6 +105,7 @@ def _consent(plan: str, given: bool | None) -> bool:
 
 
 def _stop_motors_when_ended() -> None:
-    """Each signal becomes Ctrl-C, which unwinds. Ctrl-Z too: a suspended program stops nothing."""
-    for number in (signal.SIGINT, signal.SIGTERM, signal.SIGHUP, signal.SIGTSTP):
+    """Ctrl-Z and Ctrl-\\ unwind too: a suspended or aborted program stops nothing."""
+    end_in_good_order()
+    for number in (signal.SIGTSTP, signal.SIGQUIT):
         signal.signal(number, signal.default_int_handler)

@@ -111,20 +111,16 @@ class Follower:
         rough = self._mine(candidates)
         if fit := self._first_legible(image, rough):
             return self._keep(fit)
-        for corners in filter(self._is_plausible, rough):
-            return self._keep(
-                Fit(corners, MOST_MISFIT / 2)
-            )  # smeared: these are the best there are
+        # A smeared marker cannot be fitted, so the search's corners are the best there are.
+        if smeared := [corners for corners in rough if self._is_plausible(corners)]:
+            return self._keep(Fit(smeared[0], MOST_MISFIT / 2))
         self._expected = None
         return None
 
     def _mine(self, candidates: list[tuple[int, Floats]]) -> list[Floats]:
         """Of several copies, the nearest to where it was comes first; at the start, the largest."""
-        mine, last = (
-            [corners for number, corners in candidates if number == self.number],
-            self._last,
-        )
-        if last is None:
+        mine = [corners for number, corners in candidates if number == self.number]
+        if (last := self._last) is None:
             return sorted(mine, key=side_of, reverse=True)
         return sorted(mine, key=lambda corners: float(np.abs(corners - last).sum()))
 

@@ -38,7 +38,6 @@ class Overhead:
         self._sightings: list[Floats] = []
         self._previewed = self._searched = -math.inf
         self._announced = False
-        self.markers: dict[int, Floats] = {}  # the robots' corners in the last frame
         if stored := load(Path(rig.folder, FLOOR_FILE), Floor):
             self._adopt(stored)
 
@@ -50,14 +49,14 @@ class Overhead:
 
     def see(self, frame: Frame) -> Iterator[Message]:
         image, t = image_of(frame), frame.t
-        self.markers = self._follow(image, t)
+        markers = self._follow(image, t)
         problem = self._watch.problem(image, t) if self._floor else self._map_floor(image)
         if self._floor and not self._announced:
             self._announced = True
             yield View(t=t, outline=self._floor.outline(self._settings.marker_height))
         robots = []
         if self._floor and not problem:
-            robots = [(n, *self._floor.pose(c, self._heights[n])) for n, c in self.markers.items()]
+            robots = [(n, *self._floor.pose(c, self._heights[n])) for n, c in markers.items()]
         yield Report(t=t, robots=tuple(r for r in robots if math.isfinite(r[1])), problem=problem)
         if abs(t - self._previewed) >= PREVIEW_PERIOD:
             self._previewed = t
@@ -65,7 +64,7 @@ class Overhead:
                 self._previewer = Previewer((frame.width, frame.height))
                 self.show(self._arena)
             corners = self._floor.corners if self._floor else {}
-            yield self._previewer.preview(t, image, corners | self.markers)
+            yield self._previewer.preview(t, image, corners | markers)
 
     def _follow(self, image: Image, t: float) -> dict[int, Floats]:
         found = {one.number: one.look_nearby(image) for one in self._followers}

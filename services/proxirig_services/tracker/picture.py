@@ -14,13 +14,8 @@ from proxirig_services.tracker.floor import FloorMap
 PREVIEW_WIDTH = 640  # at most
 MOST_DRAWN = 400  # obstacles in a preview
 GRID = 0.25  # metres
-BLUE, GREEN, ORANGE, RED, YELLOW = (
-    (255, 170, 60),
-    (60, 210, 60),
-    (0, 140, 255),
-    (50, 50, 255),
-    (0, 230, 255),
-)
+BLUE, GREEN, ORANGE = (255, 170, 60), (60, 210, 60), (0, 140, 255)  # in OpenCV's order
+RED, YELLOW = (50, 50, 255), (0, 230, 255)
 Lines = tuple[tuple[Point, ...], ...]
 
 

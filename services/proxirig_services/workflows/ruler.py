@@ -3,8 +3,9 @@
 The table is the only state. It is saved after each distance, and a later run goes on from it.
 """
 
-import math
-from contextlib import suppress
+from collections.abc import Generator
+from contextlib import closing, suppress
+from itertools import islice
 from pathlib import Path
 
 import numpy as np
@@ -148,25 +149,27 @@ def unsteady_sensors(robot: Robot, log: SensorLog) -> list[str]:
     return [
         sensor.name
         for sensor, before, after, most in zip(robot.sensors, first, last, limit, strict=True)
-        if abs(after - before) > most and not {before, after} & {sensor.no_echo_code}
+        if abs(after - before) > most and sensor.no_echo_code not in (before, after)
     ]
 
 
 def _listen(client: Client, count: int) -> SensorLog:
-    heard: list[Readings] = []
-    with client.listen(Readings, Permit) as listener:
-        began = math.inf
-        while len(heard) < count:
-            reading = None
-            for message in listener.messages(PATIENCE):
-                if isinstance(message, Permit) and message.task:
-                    raise InputError("The robot is driving. Let it finish, then measure again.")
-                if isinstance(message, Readings):
-                    reading, began = message, min(began, message.t)
-                    if message.t >= began + SETTLING:
-                        heard.append(message)
-                    if len(heard) == count:
-                        break
-            if reading is None:
-                raise InputError("No readings arrive from the robot. See `proxirig status`.")
+    with closing(_readings(client)) as readings:
+        settled = next(readings).t + SETTLING
+        heard = list(islice((one for one in readings if one.t >= settled), count))
     return sensor_log(heard, "the robot")
+
+
+def _readings(client: Client) -> Generator[Readings, None, None]:
+    """Of a robot that stands, without end."""
+    with client.listen(Readings, Permit) as listener:
+        arriving = True
+        while arriving:
+            arriving = False
+            for message in listener.messages(PATIENCE):
+                if isinstance(message, Readings):
+                    arriving = True
+                    yield message
+                elif isinstance(message, Permit) and message.task:
+                    raise InputError("The robot is driving. Let it finish, then measure again.")
+    raise InputError("No readings arrive from the robot. See `proxirig status`.")

@@ -17,7 +17,7 @@ from proxirig.bus.messages import Frame
 from proxirig.errors import InputError
 from proxirig.vision import usb
 from proxirig.vision.relay import Messages, Relay
-from proxirig.vision.settings import SourceSettings as SourceSettings
+from proxirig.vision.settings import SourceSettings
 
 IMAGES = {".bmp", ".jpeg", ".jpg", ".pgm", ".png", ".ppm", ".tif", ".tiff", ".webp"}
 FOLDER_RATE = 10.0  # frames a second: a folder of images has no times

@@ -7,8 +7,6 @@ from pathlib import Path
 import cv2
 import numpy as np
 
-from proxirig.arrays import Image
-
 MANUAL, AUTOMATIC = 1, 3  # V4L2's exposure modes
 EXPOSURE_UNIT = 1e-4  # seconds
 LONGEST_EXPOSURE = 0.02  # smears a marker by 5 mm at 0.25 m/s
@@ -37,7 +35,10 @@ def open_usb(
     capture.set(cv2.CAP_PROP_BUFFERSIZE, 2)  # with one, every other frame is lost
     capture.set(cv2.CAP_PROP_AUTOFOCUS, 0)  # focusing changes the focal length
     if capture.set(cv2.CAP_PROP_AUTO_EXPOSURE, MANUAL):
-        _expose(capture, exposure) if exposure else _meter(capture)
+        if exposure:
+            _expose(capture, exposure)
+        else:
+            _meter(capture)
     return capture
 
 
@@ -57,10 +58,6 @@ def captured_at(capture: cv2.VideoCapture) -> float:
     return stamp if 0 <= now - stamp < OLDEST else now
 
 
-def white_level(image: Image) -> float:
-    return float(np.percentile(image[::4, ::4], 99.5))
-
-
 def _expose(capture: cv2.VideoCapture, seconds: float) -> None:
     capture.set(cv2.CAP_PROP_EXPOSURE, max(1, round(seconds / EXPOSURE_UNIT)))
 
@@ -74,7 +71,7 @@ def _meter(capture: cv2.VideoCapture) -> None:
             ok, image = capture.read()
             if not ok:
                 return
-        white = white_level(np.asarray(image, np.uint8))
+        white = float(np.percentile(np.asarray(image, np.uint8)[::4, ::4], 99.5))
         factor = 0.4 if white > 250 else (WHITE / max(white, 1)) ** 1.5
         wanted = min(seconds * factor, LONGEST_EXPOSURE)
         if abs(wanted / seconds - 1) < 0.15:

@@ -16,12 +16,13 @@ from proxirig.bus.client import Client
 from proxirig.bus.messages import Notice, Pose, View
 from proxirig.errors import InputError
 from proxirig.rig.config import load_rig
-from proxirig_services.tracker.checkup import check_tracker
 from proxirig_services.tracker.outside import mocap, swistrack
 from proxirig_services.tracker.report import Report
 from proxirig_services.tracker.service import Tracker
 from proxirig_services.tracker.settings import MocapSettings, SwisTrackSettings
+from proxirig_services.workflows.setup.doctor.tracking import check_tracker
 from tests.cameras import camera_of, save_video
+from tests.manual import blocks
 from tests.rigs import COMMAND, eventually, make_rig
 
 START, STOP = b"$STEP_START*0D\r\n$FRAMENUMBER,42*74\r\n", b"$STEP_STOP*55\r\n"
@@ -144,6 +145,12 @@ def test_the_motioncapture_package_is_read_through_its_own_mock_system(tmp_path)
     assert "Unknown motion capture type" in check.detail
 
 
+def test_without_the_package_the_line_that_installs_it_names_this_copy(monkeypatch):
+    monkeypatch.setattr(mocap, "find_spec", lambda name: None)
+    with pytest.raises(InputError, match=r"pip install 'proxirig\[mocap\] @ "):
+        mocap.MotionCapture(MocapSettings("vicon", "host", "robot"), 1)
+
+
 @contextmanager
 def tracking(folder):
     with subprocess.Popen([*COMMAND, "serve", "tracker", str(folder)]) as process:
@@ -157,10 +164,12 @@ def test_a_second_rig_gets_its_pose_from_the_first_rigs_tracker(folder, tmp_path
     image = camera_of().capture((0.2, 0.1, 0.0), {2: (-0.5, 0.4, 1.0)})
     save_video(folder / "clip.avi", [image] * 60, rate=3)
     (folder / "rig.toml").write_text('[tracker]\ncamera = "clip.avi"')
-    second = make_rig(tmp_path / "second", '[tracker]\nshared = "../rig"\nmarker = 2')
+    first, other = (one for one in blocks("docs/cameras.md", "toml") if "/rig.toml" in one)
+    second = make_rig(tmp_path / "second", other)
+    (tmp_path / "first").symlink_to(folder)
     with pytest.raises(InputError, match="add it to `others`"):
         Tracker(load_rig(second))
-    (folder / "rig.toml").write_text('[tracker]\ncamera = "clip.avi"\nothers = [2]')
+    (folder / "rig.toml").write_text(first.replace("/dev/video0", "clip.avi"))
     with tracking(second), tracking(folder), Client(second) as client:
         eventually(lambda: not client.wiring.seems_down())
         with client.listen(Pose) as poses, client.listen(View) as views:

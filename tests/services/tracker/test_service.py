@@ -10,8 +10,8 @@ from proxirig.bus.stepped import SteppedRunner
 from proxirig.errors import InputError
 from proxirig.rig.config import load_rig
 from proxirig.world.outline import depth_inside
-from proxirig_services.tracker.checkup import check_tracker
 from proxirig_services.tracker.service import Tracker
+from proxirig_services.workflows.setup.doctor.tracking import check_tracker
 from tests.cameras import WEBCAM, camera_of, errors, save_video, tour
 from tests.rigs import stepped
 
@@ -125,8 +125,8 @@ def test_mistakes_in_the_rig_file_are_named(folder, keys, complaint):
 def test_the_check_up_finds_what_is_wrong(folder, spoil, failed, remedy):
     save_video(folder / "clip.avi", [spoil(camera_of().capture((0.0, 0.0, 0.0)))] * 2)
     (folder / "rig.toml").write_text('[tracker]\ncamera = "clip.avi"')
-    checks = check_tracker(load_rig(folder))
-    assert [check.name for check in checks] == ["camera", "lighting", "markers", "floor"]
-    first = next((check for check in checks if not check.ok), None)
-    assert (first and first.name) == failed
+    checks = list(check_tracker(load_rig(folder)))
+    assert [check.subject for check in checks] == ["camera", "lighting", "markers", "floor"]
+    first = next((check for check in checks if check.verdict == "failed"), None)
+    assert (first and first.subject) == failed
     assert not first or remedy in first.remedy

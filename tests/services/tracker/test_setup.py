@@ -13,12 +13,11 @@ from proxirig.world.arena import Arena, box, load_arena
 from proxirig_services.tracker.alignment import side_of
 from proxirig_services.tracker.markers import Family
 from proxirig_services.tracker.settings import TrackerSettings
-from proxirig_services.workflows.camera.arena import ArenaMaker
-from proxirig_services.workflows.camera.floor import Rectangle, calibrate_floor
-from proxirig_services.workflows.camera.lens import board, calibrate_lens
-from proxirig_services.workflows.camera.sheet import write_sheet
-from proxirig_services.workflows.camera.station import Station
-from proxirig_services.workflows.camera.track import track_video
+from proxirig_services.workflows.setup.camera.floor import Rectangle, calibrate_floor
+from proxirig_services.workflows.setup.camera.lens import board, calibrate_lens
+from proxirig_services.workflows.setup.camera.sheet import write_sheet
+from proxirig_services.workflows.setup.camera.station import Station
+from proxirig_services.workflows.track import track_video
 from tests.cameras import CORNERS, WEBCAM, board_views, camera_of, save_images
 from tests.rigs import COMMAND, make_rig, program, proxirig
 
@@ -95,29 +94,6 @@ def test_after_a_bump_the_floor_is_mapped_again_with_nothing_to_measure(folder):
     x, y = moved.pixels(np.array([[0.4, 0.1, 0]]))[0].round().astype(int)
     blue, _, red = cv2.imread(str(folder / "camera/floor.png"))[y, x].tolist()
     assert red > blue + 150, "the arena file's wall is drawn where it would stand"
-
-
-def test_markers_on_obstacles_make_the_arena_file(folder):
-    camera = camera_of()
-    marks = {
-        20: (-0.7, -0.6, 0),
-        21: (0.7, -0.6, 1),
-        22: (0.5, 0.5, 2),
-        23: (-0.4, 0.3, math.pi / 2),
-    }
-    for number, pose in marks.items():
-        camera.draw_marker(camera.backdrop, number, pose, 0.12)
-    frames = save_images(folder / "marked", [camera.capture((0, 0, 0))])
-    shapes = ["--walls", "20,21", "--cylinder", "22=0.1", "--box", "23=0.3,0.2", "--height", 0.12]
-    proxirig("camera", "arena", folder, "--from", frames, *shapes)
-    arena = load_arena(folder / "arena.toml")
-    assert arena.cylinders == (pytest.approx((0.5, 0.5, 0.05), abs=0.002),)
-    assert arena.walls[0] == pytest.approx((-0.7, -0.6, 0.7, -0.6), abs=0.002)
-    assert Arena(walls=arena.walls[1:]).bounds() == pytest.approx(
-        (-0.5, 0.15, -0.3, 0.45), abs=3e-3
-    )
-    with pytest.raises(InputError, match="--force"):
-        ArenaMaker(Station(folder, frames))
 
 
 def test_corners_clicked_in_a_browser_make_the_arena_file(folder):

@@ -1,7 +1,6 @@
 """Bytes to and from a robot, over a serial port or TCP."""
 
 import errno
-import grp
 import os
 import select
 import socket
@@ -122,7 +121,7 @@ def _serial_trouble(port: Path, code: int | None) -> str:
         others = f", or set `port` under [link] to one of {', '.join(found)}" if found else ""
         return f"there is no {port}. Plug the robot in and switch it on{others}"
     if code == errno.EACCES:
-        group = grp.getgrgid(port.stat().st_gid).gr_name
+        group = port.group()
         return f"you may not use {port}. Run `sudo usermod -aG {group} $USER`, and log in again"
     if code in (errno.EBUSY, errno.EAGAIN):
         return f"another program has {port} open. Close it"

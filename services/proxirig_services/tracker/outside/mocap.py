@@ -8,7 +8,7 @@ from importlib.util import find_spec
 
 import numpy as np
 
-from proxirig.errors import InputError
+from proxirig.errors import extras_explained
 from proxirig.files.trackers.floor import FRAMES, from_quaternions
 from proxirig.vision.relay import Messages
 from proxirig_services.tracker.outside import mocap_reader
@@ -23,8 +23,9 @@ FIRST_OTHER = 1000  # other bodies' ids count from here
 
 class MotionCapture:
     def __init__(self, settings: MocapSettings, marker: int) -> None:
-        if not find_spec("motioncapture"):
-            raise InputError("Motion capture needs an extra: pip install 'proxirig[mocap]'.")
+        if not find_spec("motioncapture"):  # only the reader's process imports it
+            with extras_explained():
+                raise ModuleNotFoundError(name="motioncapture")
         self.name = f"{settings.system} at {settings.host}"
         self._settings, self._marker = settings, marker
 

@@ -123,9 +123,5 @@ class Reader:
         if scale := settings.metres_per_pixel:
             return number, particle.x_px * scale, -particle.y_px * scale, heading
         scale = settings.metres_per_unit
-        return (
-            number,
-            particle.x * scale,
-            particle.y * (-scale if settings.y_down else scale),
-            heading,
-        )
+        y = -particle.y if settings.y_down else particle.y
+        return number, particle.x * scale, y * scale, heading

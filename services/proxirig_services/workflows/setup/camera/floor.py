@@ -19,8 +19,8 @@ from proxirig_services.tracker.stored import (
     load,
     save,
 )
-from proxirig_services.tracker.survey import Survey
-from proxirig_services.workflows.camera.station import Station
+from proxirig_services.workflows.setup.camera.station import Station
+from proxirig_services.workflows.setup.camera.survey import Survey
 
 MOST_MISMATCH = 0.003  # of the distance across the markers
 MOST_MISMATCH_UNCORRECTED = 0.015  # where the lens's distortion is not known

@@ -20,7 +20,7 @@ from proxirig_services.tracker.markers import Family
 from proxirig_services.tracker.picture import overlay
 from proxirig_services.tracker.settings import TrackerSettings
 from proxirig_services.tracker.stored import FLOOR_FILE, PICTURE_FILE, Floor, load
-from proxirig_services.tracker.survey import Survey, survey
+from proxirig_services.workflows.setup.camera.survey import Survey, survey
 
 PATIENCE = 5.0  # seconds to wait for a running rig's frames
 

@@ -15,7 +15,7 @@ from proxirig.progress import Progress
 from proxirig.world.poses import wrap
 from proxirig_services.gateway.drivers.arduino import Arduino
 from proxirig_services.gateway.drivers.motors import FULL_PWM, Motor, Motors
-from proxirig_services.workflows.testbed import Testbed
+from proxirig_services.workflows.setup.testbed import Testbed
 
 SIDES = "left", "right"
 LEVELS = range(30, FULL_PWM + 1, 25)

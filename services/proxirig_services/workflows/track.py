@@ -12,7 +12,7 @@ from proxirig.vision.sources import count_frames, read_frames
 from proxirig.world.poses import wrap
 from proxirig_services.tracker.bumps import Watch
 from proxirig_services.tracker.markers import Family, Follower
-from proxirig_services.workflows.camera.station import Station
+from proxirig_services.workflows.setup.camera.station import Station
 
 COLUMNS = ("frame", "t", "x", "y", "theta")
 

@@ -10,7 +10,7 @@ import msgspec
 
 from proxirig.errors import InputError
 from proxirig.world.arena import Arena
-from proxirig_services.workflows.camera.arena import ArenaMaker, Shape
+from proxirig_services.workflows.setup.camera.arena import ArenaMaker, Shape
 
 PAGE = Path(__file__).with_name("clicking.html")
 LARGEST_REQUEST = 2**18

@@ -18,10 +18,10 @@ from proxirig.world.poses import compose
 from proxirig_services.tracker.bumps import Watch
 from proxirig_services.tracker.settings import Height
 from proxirig_services.tracker.stored import save
-from proxirig_services.workflows.camera.station import Station
+from proxirig_services.workflows.init import TEMPLATES
+from proxirig_services.workflows.setup.camera.station import Station
 
-TEMPLATES = Path(__file__).parents[1] / "templates"
-LARGEST_RADIUS = 2.0
+SMALLEST, LARGEST = 0.002, 4.0  # metres across a cylinder or a box
 
 
 class Shape(Struct, frozen=True):
@@ -81,8 +81,9 @@ class ArenaMaker:
         walls = [wall for ids in marked.walls for wall in _chain(np.array([poses[i] for i in ids]))]
         around = np.array([[-1, -1, 0], [1, -1, 0], [1, 1, 0], [-1, 1, 0], [-1, -1, 0]]) / 2
         for number, length, width in marked.boxes:
-            walls += _chain(compose(poses[number], around * (length, width, 0)))
-        cylinders = [_cylinder(poses[number], size / 2) for number, size in marked.cylinders]
+            sides = _plausible("box", length), _plausible("box", width), 0
+            walls += _chain(compose(poses[number], around * sides))
+        cylinders = [_cylinder(poses[number], size) for number, size in marked.cylinders]
         return self._arena(walls, cylinders)
 
     def save(self, arena: Arena) -> Path:
@@ -110,9 +111,14 @@ def _chain(places: Floats) -> list[Wall]:
     return [(x1, y1, x2, y2) for (x1, y1), (x2, y2) in ends if (x1, y1) != (x2, y2)]
 
 
-def _cylinder(centre: Floats, radius: float) -> Cylinder:
-    if not 0.001 < radius < LARGEST_RADIUS:
-        raise InputError(f"A cylinder would be {2 * radius:.3g} m across. Check its size.")
+def _plausible(kind: str, across: float) -> float:
+    if not SMALLEST < across < LARGEST:
+        raise InputError(f"A {kind} would be {across:.3g} m across. Check its size, in metres.")
+    return across
+
+
+def _cylinder(centre: Floats, diameter: float) -> Cylinder:
+    radius = _plausible("cylinder", diameter) / 2
     return round(float(centre[0]), 4), round(float(centre[1]), 4), round(radius, 4)
 
 
@@ -121,4 +127,4 @@ def _circle(rim: Floats) -> Cylinder:
     solution, _, rank, _ = np.linalg.lstsq(terms, (rim * rim).sum(axis=1), rcond=1e-6)
     if rank < 3:
         raise InputError("A cylinder needs three points spread around its rim.")
-    return _cylinder(solution, float(np.linalg.norm(rim - solution[:2], axis=1).mean()))
+    return _cylinder(solution, 2 * float(np.linalg.norm(rim - solution[:2], axis=1).mean()))

@@ -6,14 +6,22 @@ from contextlib import suppress
 from pathlib import Path
 
 from proxirig.bus.client import Client
-from proxirig.errors import InputError, extras_explained
+from proxirig.errors import InputError
 from proxirig.rig.config import Rig
 from proxirig.rig.services import DEFAULT, role_of
 from proxirig_services.gateway.link import load_driver
-from proxirig_services.workflows import testbed
-from proxirig_services.workflows.doctor.findings import Finding, failed, failed_with, ok, warning
-from proxirig_services.workflows.doctor.moving import check_moving, room_needed
-from proxirig_services.workflows.doctor.standing import check_standing
+from proxirig_services.workflows.setup import connecting
+from proxirig_services.workflows.setup.doctor.findings import (
+    Finding,
+    failed,
+    failed_with,
+    ok,
+    warning,
+)
+from proxirig_services.workflows.setup.doctor.moving import check_moving, room_needed
+from proxirig_services.workflows.setup.doctor.standing import check_standing
+from proxirig_services.workflows.setup.doctor.tracking import check_tracker
+from proxirig_services.workflows.setup.testbed import Testbed
 
 Consent = Callable[[str], bool]  # is told what the robot would do
 
@@ -27,21 +35,21 @@ def examine(rig: Rig, consent: Consent) -> Iterator[Finding]:
 
 
 def _checks(rig: Rig, consent: Consent, so_far: list[Finding]) -> Iterator[Finding]:
-    file, running = rig.file, testbed.is_running(rig)
+    file, running = rig.file, connecting.is_running(rig)
     yield ok("rig", f"{rig.robot.name} {file.unit}, through the driver {file.driver}")
     yield from _check_files(rig)
     yield from _check_safety(rig)
     if running:
         yield from _check_services(rig)
     elif not file.simulated and file.choices.get("tracker") == DEFAULT:
-        yield from _check_camera(rig)
+        yield from check_tracker(rig)
     try:
-        with testbed.listening(rig) if running else testbed.driving(rig) as bed:
+        with connecting.listening(rig) if running else connecting.driving(rig) as bed:
             yield from check_standing(bed)
             fit = all(one.verdict != "failed" for one in so_far)
             yield from _move_if_allowed(bed, consent, fit=fit)
     except OSError as error:
-        yield failed_with("link", error)
+        yield failed_with("link", error, "Check the robot's power and its cable or radio")
     except InputError as error:
         yield failed_with("settings", error)
 
@@ -87,21 +95,7 @@ def _check_services(rig: Rig) -> Iterator[Finding]:
                     yield warning(name, note, remedy)
 
 
-def _check_camera(rig: Rig) -> Iterator[Finding]:
-    try:
-        with extras_explained():
-            from proxirig_services.tracker.checkup import check_tracker
-
-            checks = check_tracker(rig)
-    except InputError as error:
-        yield failed_with("camera", error)
-        return
-    for check in checks:
-        detail = check.detail.removesuffix(".")
-        yield ok(check.name, detail) if check.ok else failed(check.name, detail, check.remedy)
-
-
-def _move_if_allowed(bed: testbed.Testbed, consent: Consent, *, fit: bool) -> Iterator[Finding]:
+def _move_if_allowed(bed: Testbed, consent: Consent, *, fit: bool) -> Iterator[Finding]:
     room = f"{100 * room_needed(bed.rig.robot):.0f} cm"
     if not fit:
         yield warning("motion", "not tried", "Mend what has failed, and run this again.")

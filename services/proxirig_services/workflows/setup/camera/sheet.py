@@ -16,7 +16,7 @@ from proxirig.atomic import atomic_file
 from proxirig.errors import InputError
 from proxirig_services.tracker.markers import Family
 from proxirig_services.tracker.settings import TrackerSettings
-from proxirig_services.workflows.camera.lens import SQUARE, SQUARES, board
+from proxirig_services.workflows.setup.camera.lens import SQUARE, SQUARES, board
 
 # Millimetres throughout.
 PAPERS = {"a4": (210.0, 297.0), "letter": (215.9, 279.4), "a3": (297.0, 420.0)}

@@ -16,11 +16,17 @@ from proxirig.world.rays import Scene
 from proxirig.world.robot import Robot, Sensor
 from proxirig_services.gateway.service import GatewaySettings
 from proxirig_services.inference.zero import NEW_ZERO, ZeroWatch, blanks_of
-from proxirig_services.workflows.doctor.findings import Finding, failed, ok, warning
-from proxirig_services.workflows.testbed import Testbed
+from proxirig_services.workflows.setup.doctor.findings import (
+    SLOWEST,
+    Finding,
+    failed,
+    judged,
+    ok,
+    warning,
+)
+from proxirig_services.workflows.setup.testbed import Testbed
 
 SECONDS = 2.5
-SLOWEST = 8.0  # Hz: below it, messages go stale before the next arrives
 DAZZLED = 100  # ambient infrared reads less in brighter light, and saturates near 0
 UNSTEADY = 0.004  # metres, the deviation of a standing robot's position
 
@@ -101,9 +107,8 @@ def _check_body(rig: Rig, sample: Readings) -> Iterator[Finding]:
     if not isinstance(sample, Sample):
         return
     if sample.battery is not None:
-        low = sample.battery < rig.settings("gateway", GatewaySettings).low_battery
-        charge = f"{sample.battery:.0%}"
-        yield failed("battery", charge, "Charge it.") if low else ok("battery", charge)
+        enough = sample.battery >= rig.settings("gateway", GatewaySettings).low_battery
+        yield judged("battery", enough, f"{sample.battery:.0%}", "Charge it.")
     if sample.drop:
         remedy = "Stand it on a pale floor. If yours is dark, lower `drop_below` under [link]."
         yield failed("floor sensors", "they see a drop", remedy)

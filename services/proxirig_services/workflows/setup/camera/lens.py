@@ -11,7 +11,7 @@ from proxirig.arrays import Floats, Image
 from proxirig.errors import InputError
 from proxirig.progress import Progress, silent
 from proxirig_services.tracker.stored import LENS_FILE, Lens, save
-from proxirig_services.workflows.camera.station import Station
+from proxirig_services.workflows.setup.camera.station import Station
 
 SQUARES, SQUARE = (7, 9), 0.025  # the board, which fits both A4 and Letter
 ROWS, COLUMNS = ("top", "middle", "bottom"), ("far left", "left", "right", "far right")

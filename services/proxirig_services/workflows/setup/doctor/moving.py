@@ -13,12 +13,13 @@ from proxirig.bus.messages import Pose, Readings
 from proxirig.rig.config import Rig
 from proxirig.world.poses import wrap
 from proxirig.world.robot import Robot, Sensor
-from proxirig_services.workflows.doctor.findings import Finding, failed, ok
-from proxirig_services.workflows.testbed import Testbed
+from proxirig_services.workflows.setup.doctor.findings import Finding, failed, ok
+from proxirig_services.workflows.setup.testbed import Testbed
 
 SPEED, TURN_RATE = 0.04, 0.9
 VEERED = 0.5  # the share of its travel by which one wheel falls short of the other
-SKEWED = math.radians(8)
+SKEWED, BACKWARDS = math.radians(8), math.radians(137)  # from where it points to where it goes
+LEAST_TURN = 1.0  # radians, of a whole turn
 SCALE_TOLERANCE, AXLE_TOLERANCE = 0.15, 0.08
 BEARINGS = np.linspace(-math.pi, math.pi, 36, endpoint=False)
 CONVINCING = 0.3  # by how much one reading of the sensors must correlate better than the other
@@ -78,7 +79,9 @@ def check_moving(bed: Testbed) -> Iterator[Finding]:
         yield from _check_lengths(bed.rig, ahead, spin)
 
 
-def _move(bed: Testbed, left: float, right: float, seconds: float, within: float = 1e9) -> Move:
+def _move(
+    bed: Testbed, left: float, right: float, seconds: float, within: float = math.inf
+) -> Move:
     assert bed.driver
     start, first_pose, first = bed.resting_pose(), len(bed.poses), len(bed.readings) - 1
 
@@ -111,7 +114,7 @@ def _check_wheels(ahead: Move, length: float, axle: float) -> Finding | None:
 
 def _check_sense(robot: Robot, ahead: Move, spin: Move) -> Finding:
     """Swapped wheels and a mirrored camera look alike to the tracker, but not to the sensors."""
-    if abs(spin.turn) < 1.0:
+    if abs(spin.turn) < LEAST_TURN:
         detail = f"told to turn once round, it turned {math.degrees(abs(spin.turn)):.0f}°"
         return failed("wheels", detail, "Check that each wheel can turn backwards.")
     evidence = _agreement(robot, spin, 1) - _agreement(robot, spin, -1)
@@ -127,7 +130,7 @@ def _check_sense(robot: Robot, ahead: Move, spin: Move) -> Finding:
         return failed(
             "camera", "it is mirrored: the robot turned left, and seemed to turn right", MIRRORED
         )
-    if abs(ahead.skew) > 2.4:
+    if abs(ahead.skew) > BACKWARDS:
         return failed("wheels", "both run backwards", "Reverse each motor's leads.")
     if evidence > CONVINCING:
         return failed("wheels", "they are swapped: told to turn left, it turned right", SWAPPED)
