@@ -80,13 +80,12 @@ class Processes:
 
     def _launch(self, name: str) -> None:
         self._undertaker = self._undertaker or undertaker.Undertaker()
-        # In a group of its own, so that Ctrl-C reaches the supervisor alone, which keeps the order.
-        # Not a session: Linux shares the cores out evenly between those, whatever their niceness.
+        # In a session of its own, Ctrl-C reaches the supervisor alone, which then keeps the order.
         child = subprocess.Popen(
             [sys.executable, "-P", "-m", "proxirig_services.serve", name, self._folder],
             stdin=subprocess.DEVNULL,
             env=os.environ | {SUPERVISED: "1", "NOTIFY_SOCKET": ""},
-            process_group=0,
+            start_new_session=True,
         )
         self._undertaker.expect(child.pid)
         for member in self._group_of(name):

@@ -4,7 +4,9 @@ import ctypes
 import os
 import platform
 import struct
+import time
 from collections.abc import Collection
+from pathlib import Path
 
 from proxirig.bus.topics import TOPICS
 from proxirig.rig.services import role_of
@@ -15,13 +17,29 @@ SLICE_NS = 1_000_000  # shorter than the usual, yet long enough for a handler
 
 def take_turn(services: Collection[str]) -> None:
     """Set this process's standing, before it starts any thread."""
-    os.nice(min(role_of(name).niceness for name in services))
+    if niceness := min(role_of(name).niceness for name in services):
+        _give_way(niceness)
     if os.sched_getscheduler(0) != os.SCHED_OTHER:  # whoever started it has chosen
         return
     if any(topic.urgent_for in services for topic in TOPICS.values()):
         _ask_for_short_slices()
     elif not any(role_of(name).vital for name in services):
         os.sched_setscheduler(0, os.SCHED_BATCH, os.sched_param(0))  # on waking, it waits
+
+
+def _give_way(niceness: int) -> None:
+    """Linux may share the cores out between sessions first, and each service is one."""
+    os.nice(niceness)
+    if os.getsid(0) != os.getpid():
+        return
+    for _ in range(10):
+        try:
+            Path("/proc/self/autogroup").write_text(str(niceness))
+            return
+        except BlockingIOError:  # it takes only ten such changes a second
+            time.sleep(0.05)
+        except OSError:
+            return
 
 
 def _ask_for_short_slices() -> None:

@@ -97,6 +97,7 @@ ROLES: Mapping[str, Role] = {
         _built_in("recorder.service:Recorder"),
         knows_arena=True,
         patience=10.0,
+        niceness=3,
     ),
     "egomotion": Role(
         "reads the distance travelled from the onboard camera",
