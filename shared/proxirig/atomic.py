@@ -18,14 +18,21 @@ def write_atomically(path: Path, content: bytes | str) -> None:
 @contextmanager
 def atomic_file(path: Path) -> Iterator[BinaryIO]:
     """For content too large to hold. It takes the place of `path` only once it is whole."""
+    if path.is_char_device() or path.is_fifo():  # such as /dev/null, which root could replace
+        with path.open("wb") as file:
+            yield file
+        return
     path.parent.mkdir(parents=True, exist_ok=True)
-    draft = path.with_name(f".{uuid4().hex}.draft")
+    target = Path(os.path.realpath(path))  # a link stays a link
+    draft = target.with_name(f".{uuid4().hex}.draft")
     try:
         with draft.open("xb") as file:
+            if target.is_file():
+                draft.chmod(target.stat().st_mode & 0o777)
             yield file
             file.flush()
             os.fsync(file.fileno())
-        draft.replace(path)
+        draft.replace(target)
     except OSError as error:
         raise OSError(error.errno, error.strerror, str(path)) from error
     finally:
