@@ -43,6 +43,7 @@ def assert_clean(log):
         CLEAN,
         "\ufeff" + CLEAN.replace("\n", "\r\n").upper(),
         CLEAN.replace(",", "\t"),
+        CLEAN.replace(",", ", "),
         "# " + CLEAN.replace(",", "   "),
         CLEAN.replace(",", ";").replace(".", ","),
         CLEAN.replace(",", " ").replace(".", ","),

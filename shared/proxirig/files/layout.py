@@ -11,7 +11,8 @@ from proxirig.files.units import parse_unit
 
 SAMPLE = 400  # lines from which the layout is judged
 _VALUES = (Kind.NUMBER, Kind.QUANTITY, Kind.STAMP)
-_PLAIN_ROW = re.compile(r"-?\d[\d.,]*\t-?\d[\d.,]*\t-?\d")  # most rows of most logs begin so
+# Most rows of most logs begin so: a number or a time stamp, then two numbers.
+_PLAIN_ROW = re.compile(r" *-?\d[\d.,:/TZ +-]*\t *-?\d[\d.,]* *\t *-?\d")
 
 
 class Layout(NamedTuple):
