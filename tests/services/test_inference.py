@@ -1,3 +1,5 @@
+import math
+
 import msgspec
 import pytest
 
@@ -5,6 +7,7 @@ from proxirig.bus.messages import Candidate, ModelInUse, Notice, Ranges, Reading
 from proxirig.bus.orders import Load
 from proxirig.bus.serving import build
 from proxirig.errors import InputError
+from proxirig_services.inference.zero import Blank, ZeroWatch
 from tests.rigs import stepped
 
 
@@ -28,3 +31,11 @@ def test_a_model_of_another_robot_is_refused(table_model, khepera):
     rig = msgspec.structs.replace(services["inference"].rig, robot=other)
     with pytest.raises(InputError, match="short-sighted"):
         list(build("inference", "default", rig).load(Load("m", table_model.read_bytes()), 0.0))
+
+
+def test_a_sensor_that_sends_no_number_is_not_blamed_on_its_zero(khepera):
+    watch, blanks = ZeroWatch(), [Blank(10, 20, 50)] * 2
+    for step in range(100):  # over a whole turn on the spot
+        wheels = -0.004 * step, 0.004 * step
+        watch.observe(khepera, blanks, Readings(t=0, clock=0, values=(math.nan, 80), wheels=wheels))
+    assert watch.too_low(khepera) == ["ir2"]

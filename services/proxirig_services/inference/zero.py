@@ -47,7 +47,7 @@ class ZeroWatch(Struct):
         heading = (right - left) / (robot.axle or math.inf)
         self.sensors = self.sensors or [Evidence(headings=(heading, heading)) for _ in blanks]
         for seen, blank, value in zip(self.sensors, blanks, readings.values, strict=True):
-            if blank:
+            if blank and not math.isnan(value):
                 _watch_for_high_zero(seen, blank, value)
                 _watch_for_low_zero(seen, blank, value, heading)
 

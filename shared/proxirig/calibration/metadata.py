@@ -7,7 +7,7 @@ field 14 of its own, with the key in field 1 and the value in field 2.
 from collections.abc import Iterator
 
 ENTRY, KEY, VALUE = 14, 1, 2
-LENGTH_DELIMITED = 2  # ModelProto's other fields are all varints
+VARINT, LENGTH_DELIMITED = 0, 2  # the only wire types among ModelProto's fields
 
 
 def read_metadata(model: bytes) -> dict[str, bytes]:
@@ -31,6 +31,8 @@ def _fields(message: bytes) -> Iterator[tuple[int, bytes, bytes]]:
     start = 0
     while start < len(message):
         tag, place = _read_varint(message, start)
+        if tag & 7 not in (VARINT, LENGTH_DELIMITED):
+            raise ValueError("This is no ONNX file.")
         length, place = _read_varint(message, place)
         end = place + length if tag & 7 == LENGTH_DELIMITED else place
         yield tag >> 3, message[place:end], message[start:end]

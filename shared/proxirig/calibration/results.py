@@ -1,34 +1,24 @@
 """A calibration's folder: the model, its report and its summary."""
 
 from collections.abc import Sequence
+from itertools import pairwise
 from pathlib import Path
 from typing import Any
 
 import msgspec
 import numpy as np
 
-from proxirig.arrays import Floats, Mask
 from proxirig.atomic import refuse_to_replace, write_atomically
 from proxirig.calibration.csource.chips import Chip
 from proxirig.calibration.dataset import Dataset
 from proxirig.calibration.labels.remarks import remarks_on
-from proxirig.calibration.model import Model
+from proxirig.calibration.model import HELD_OUT, Model
 from proxirig.calibration.model_file import ModelFile
-from proxirig.calibration.scores import Scores, score
 from proxirig.calibration.summary import Summary, judge, load_summary
-from proxirig.calibration.training import DEFAULT_METHOD, Training, method_named, train
+from proxirig.calibration.training import DEFAULT_METHOD, Training, method_named, score_rows, train
 from proxirig.errors import InputError
-from proxirig.progress import Progress, silent
+from proxirig.progress import Progress, part_of, silent
 from proxirig.world.robot import Robot
-
-__all__ = [
-    "Summary",
-    "add_validation",
-    "baseline_file",
-    "calibrate",
-    "check_folder",
-    "write_results",
-]
 
 MODEL, REPORT, SUMMARY = "model.onnx", "report.html", "summary.json"
 BASELINES = ("table", "paper")
@@ -49,16 +39,12 @@ def calibrate(
 
     method = method_named(method)
     check_folder(out, force=force)
-    trainings = _train_all(datasets, method, seed, progress, chip)
+    trainings = _train_all(datasets, method, seed, part_of(progress, 0, 0.9), chip)
     chosen, robot = trainings[method], datasets[0].robot
-    rows = [dataset.trusted & held for dataset, held in zip(datasets, chosen.held_out, strict=True)]
-    methods = {
-        name: _score(datasets, [estimate.distance for estimate in training.estimates], rows)
-        for name, training in trainings.items()
-    }
+    methods = {name: training.model.info.scores[HELD_OUT] for name, training in trainings.items()}
     before = None
     if in_use and _serves(in_use, robot):
-        before = _score(datasets, [in_use.run(dataset.log).distance for dataset in datasets], rows)
+        before = score_rows(datasets, [in_use.run(d.log) for d in datasets], chosen.held_out)
     summary = judge(
         Summary(
             **msgspec.structs.asdict(methods[method]),
@@ -67,8 +53,8 @@ def calibrate(
             model=chosen.model.digest,
             methods=methods,
             in_use=before,
-            lags=_labelled_lags(datasets) | chosen.lags,
-            remarks=tuple(_remarks(datasets, chosen)),
+            lags=_labelled_lags(datasets) | chosen.model.info.lags,
+            remarks=tuple(_remarks(datasets, chosen.model.info.lags)),
         )
     )
     progress("Writing the report", 0.92)
@@ -98,7 +84,7 @@ def add_validation(folder: Path, dataset: Dataset, name: str) -> Summary:
         method: each.run(dataset.log) for method, each in (models | {summary.method: model}).items()
     }
     scores = {
-        method: _score([dataset], [estimate.distance], [dataset.trusted])
+        method: score_rows([dataset], [estimate], [dataset.trusted])
         for method, estimate in estimates.items()
     }
     model = model.with_scores(name, scores[summary.method])
@@ -135,24 +121,16 @@ def _train_all(
 ) -> dict[str, Training]:
     shares = {"table": 0.02, "paper": 0.25}
     shares.setdefault(method, 0.65)
-    trainings, done, scale = {}, 0.0, 0.92 / sum(shares.values())
-    for name, share in shares.items():
-
-        def advance(
-            stage: str, part: float, name: str = name, start: float = done, share: float = share
-        ) -> None:
-            title = stage if name == method else f"Training the baseline `{name}`"
-            progress(title, scale * (start + share * part))
-
-        trainings[name] = train(datasets, name, seed, advance, chip)
-        done += share
+    ends = np.cumsum([0, *shares.values()]) / sum(shares.values())
+    trainings = {}
+    for name, (start, end) in zip(shares, pairwise(ends.tolist()), strict=True):
+        own = progress if name == method else _as_baseline(progress, name)
+        trainings[name] = train(datasets, name, seed, part_of(own, start, end), chip)
     return trainings
 
 
-def _score(datasets: Sequence[Dataset], estimates: list[Floats], rows: list[Mask]) -> Scores:
-    chosen = np.concatenate(rows)
-    truth = np.concatenate([dataset.labels for dataset in datasets])
-    return score(truth[chosen], np.concatenate(estimates)[chosen], datasets[0].robot.reach)
+def _as_baseline(progress: Progress, name: str) -> Progress:
+    return lambda _, done: progress(f"Training the baseline `{name}`", done)
 
 
 def _serves(model: Model, robot: Robot) -> bool:
@@ -165,14 +143,12 @@ def _labelled_lags(datasets: Sequence[Dataset]) -> dict[str, float]:
     return {name: found.lags[name] for found in findings for name in found.late}
 
 
-def _remarks(datasets: Sequence[Dataset], training: Training) -> list[str]:
+def _remarks(datasets: Sequence[Dataset], model_lags: dict[str, float]) -> list[str]:
     remarks = [
         f"{Path(dataset.log.source).name}: {remark}" if len(datasets) > 1 else remark
         for dataset in datasets
         for remark in remarks_on(dataset)
     ]
     told = _labelled_lags(datasets)
-    lags = [
-        f"{name} lags by {lag:.2f} s" for name, lag in training.lags.items() if name not in told
-    ]
+    lags = [f"{name} lags by {lag:.2f} s" for name, lag in model_lags.items() if name not in told]
     return remarks + ([f"{', '.join(lags)}. The model allows for it."] if lags else [])

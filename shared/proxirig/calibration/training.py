@@ -11,10 +11,10 @@ from proxirig.calibration.csource.chips import Chip
 from proxirig.calibration.dataset import Dataset
 from proxirig.calibration.features.health import Health
 from proxirig.calibration.features.state import keep_freed_memory
-from proxirig.calibration.methods.habits import fit_habits, fit_odometry, motion_of
+from proxirig.calibration.methods.habits import fit_habits, fit_odometry
 from proxirig.calibration.methods.lesson import Fit, Lesson
 from proxirig.calibration.model import HELD_OUT, Estimate, Features, Info, Model
-from proxirig.calibration.scores import score
+from proxirig.calibration.scores import Scores, score
 from proxirig.errors import InputError
 from proxirig.progress import Progress, silent
 
@@ -28,9 +28,8 @@ HELD_OUT_BLOCKS = (3, 10, 16, 23, 29, 36)  # 15%, spread out, and clear of a swe
 @dataclass(frozen=True)
 class Training:
     model: Model
-    held_out: list[Mask]  # per dataset: the blocks of time that the model did not learn from
+    held_out: list[Mask]  # per dataset: the trusted rows that the model did not learn from
     estimates: list[Estimate]  # per dataset: the model's, over the whole log
-    lags: dict[str, float]  # seconds, for the sensors that were found to report late
 
 
 def method_named(name: str) -> str:
@@ -52,7 +51,7 @@ def train(
     method = method_named(method)
     datasets = [replace(d, trusted=d.trusted & np.isfinite(d.labels).all(axis=1)) for d in datasets]
     _refuse_too_little(datasets)
-    held_out = [held_out_rows(dataset) for dataset in datasets]
+    held_out = [_held_out_rows(dataset) for dataset in datasets]
     lesson = replace(_lesson(datasets, held_out, seed, progress), chip=chip)
     # Imported by name, so that listing the methods needs no extra.
     module = import_module(f"proxirig.calibration.methods.{method}")
@@ -75,18 +74,23 @@ def train(
     )
     model = Model.describing(fit.graph, info)
     estimates = [model.run(dataset.log) for dataset in datasets]
-    scored = np.concatenate([d.trusted & rows for d, rows in zip(datasets, held_out, strict=True)])
+    scores = score_rows(datasets, estimates, held_out)
+    progress("Scoring", 1.0)
+    return Training(model.with_scores(HELD_OUT, scores), held_out, estimates)
+
+
+def score_rows(datasets: Sequence[Dataset], estimates: list[Estimate], rows: list[Mask]) -> Scores:
+    chosen = np.concatenate(rows)
     truth = np.concatenate([dataset.labels for dataset in datasets])
     distance = np.concatenate([estimate.distance for estimate in estimates])
-    scores = score(truth[scored], distance[scored], robot.reach)
-    progress("Scoring", 1.0)
-    return Training(model.with_scores(HELD_OUT, scores), held_out, estimates, fit.lags)
+    return score(truth[chosen], distance[chosen], datasets[0].robot.reach)
 
 
-def held_out_rows(dataset: Dataset) -> Mask:
-    """Whole blocks of time, each with as many trusted rows as any other."""
+def _held_out_rows(dataset: Dataset) -> Mask:
+    """The trusted rows of whole blocks of time, each with as many of them as any other."""
     before: Ints = np.cumsum(dataset.trusted) - dataset.trusted
-    return np.isin(before * BLOCKS // max(1, dataset.trusted.sum()), HELD_OUT_BLOCKS)
+    block = before * BLOCKS // max(1, dataset.trusted.sum())
+    return dataset.trusted & np.isin(block, HELD_OUT_BLOCKS)
 
 
 def _lesson(datasets: list[Dataset], held_out: list[Mask], seed: int, progress: Progress) -> Lesson:
@@ -100,7 +104,7 @@ def _lesson(datasets: list[Dataset], held_out: list[Mask], seed: int, progress: 
     sound = []
     for dataset in datasets:
         readings = dataset.log.readings
-        faulty = health.check(health.start(), readings, motion_of(dataset, odometry)).faulty
+        faulty = health.check(health.start(), readings, odometry.motion_of(dataset.log)).faulty
         log = replace(dataset.log, readings=np.where(faulty, np.nan, readings))
         sound.append(replace(dataset, log=log))
     if all(np.isnan(dataset.log.readings).all() for dataset in sound):

@@ -165,13 +165,9 @@ class _Columns:
         return [header for key, header in self.robot.columns.items() if plain(key) == plain(name)]
 
     def find(self, name: str) -> int | None:
-        if not self.table.hints.column(name):
-            for header in self.own_header(name):
-                if (column := self.table.find(header)) is not None:
-                    return column
-                numbered = header.isdecimal() and 1 <= int(header) <= len(self.table.headers)
-                if numbered and self.table.key(int(header) - 1) == header:
-                    return int(header) - 1
+        for header in self.own_header(name):
+            if (column := self.table.find_by_key(name, header)) is not None:
+                return column
         return self.table.find(name)
 
     def require(self, name: str) -> int:

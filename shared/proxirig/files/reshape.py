@@ -48,9 +48,8 @@ def upright(sheet: Sheet) -> tuple[Sheet, Layout] | None:
 
 
 def _runs_sideways(sheet: Sheet, layout: Layout) -> bool:
-    if any(layout.headers) or not 2 <= len(layout.rows) < min(
-        len(layout.kinds), MOST_SIDEWAYS_LINES
-    ):
+    most = min(len(layout.kinds), MOST_SIDEWAYS_LINES)
+    if any(layout.headers) or not 2 <= len(layout.rows) < most:
         return False
     names = [next(filter(None, sheet.cells(line))) for line in layout.rows]
     return len(set(names)) == len(names) and all(kind_of(name) is Kind.TEXT for name in names)

@@ -108,6 +108,15 @@ class Table:
         )
         return header if unique else str(column + 1)
 
+    def find_by_key(self, name: str, key: str) -> int | None:
+        """The column that `key` gave for `name` in a like table, unless the hints overrule it."""
+        if self.hints.column(name):
+            return None
+        if (column := self.find(key)) is not None:
+            return column
+        numbered = key.isdecimal() and 1 <= int(key) <= len(self.headers)
+        return int(key) - 1 if numbered and self.key(int(key) - 1) == key else None
+
     def text(self, column: int) -> list[str]:
         rows = (line.split("\t", column + 1) for line in self._lines)
         return [row[column].strip() if column < len(row) else "" for row in rows]

@@ -18,7 +18,7 @@ def test_real_sensors_with_a_late_sonar(data):
     robot, sweep, run = reference.enmt482(data)
     first, second = reference.halves(run)
     training = train([from_labelled_log(robot, log) for log in (sweep, first)])
-    assert training.lags == {"sonar2": pytest.approx(0.43, abs=0.04)}
+    assert training.model.info.lags == {"sonar2": pytest.approx(0.43, abs=0.04)}
     assert reference.assess(training.model, [second]).scores.mae <= 0.006
 
 

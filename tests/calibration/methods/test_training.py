@@ -9,6 +9,9 @@ from proxirig.calibration.methods import memory, network, paper, samples, snapsh
 from proxirig.calibration.model import HELD_OUT
 from proxirig.calibration.scores import score
 from proxirig.calibration.training import METHODS, method_named, train
+from proxirig.calibration.twin.beam import Beam
+from proxirig.calibration.twin.sightings import sight, trace_of
+from proxirig.calibration.twin.timing import Timing
 from proxirig.errors import InputError
 from proxirig.files.logs import SensorLog
 from proxirig.world.robot import Mount, Robot, Sensor
@@ -61,7 +64,7 @@ def test_held_out_labels_are_never_learned_from(hasty, method):
 
 def test_a_late_sensor_is_found_and_allowed_for(hasty):
     training = train([from_labelled_log(RANGER, swinging(lag=0.3))])
-    assert training.lags == {"echo": pytest.approx(0.3, abs=0.02)}
+    assert training.model.info.lags == {"echo": pytest.approx(0.3, abs=0.02)}
     log = swinging(lag=0.3, seed=1)
     unallowed = np.median(np.abs(log.readings / 1000 - log.distances))
     assert assess(training.model, [log]).scores.mae < unallowed / 2
@@ -92,6 +95,13 @@ def test_a_ring_trains_from_a_poorer_dataset(hasty, square, unseen, lacking):
     model = train([dataset]).model
     assert assess(model, unseen[:1]).scores.mape < 18
     assert model.run(unseen[0]).faulty[:, 9].all() == (lacking == "a sensor")
+
+
+def test_obstacles_keep_their_numbers_when_a_sensor_misses_a_whole_drive(square):
+    dead = replace(square, log=replace(square.log, readings=square.log.readings * np.nan))
+    traces = [trace_of(dataset, 0, Beam()) for dataset in (dead, square)]
+    seen = sight([dead, square], traces, 0, Timing(), 0.05)
+    assert set(seen.obstacle.ravel()) == {4, 5, 6, 7}
 
 
 def test_too_little_to_learn_from_is_refused(square):

@@ -1,5 +1,6 @@
 """An action model: one ONNX file whose graph scores each action. The largest score wins."""
 
+from collections.abc import Sequence
 from pathlib import Path
 from typing import Literal
 
@@ -40,6 +41,6 @@ class ActionModel(ModelFile[ActionInfo]):
         scores = (self._session.run(None, {self._input: part})[0] for part in parts)
         return np.concatenate([part.argmax(axis=1) for part in scores])
 
-    def step(self, values: "tuple[float, ...] | list[float]") -> str:
+    def step(self, values: Sequence[float]) -> str:
         """The action for one reading."""
         return self.info.outputs[int(self.run(np.array([values], float))[0])]

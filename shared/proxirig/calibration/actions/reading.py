@@ -13,7 +13,7 @@ from proxirig.calibration.actions.model import ActionInfo
 from proxirig.calibration.actions.recorded import recorded_examples, recorded_inputs
 from proxirig.errors import InputError
 from proxirig.files.cells import Kind
-from proxirig.files.logs import VELOCITY, WHEELS
+from proxirig.files.logs import VELOCITY, WHEELS, is_recording
 from proxirig.files.table import NO_HINTS, Hints, Table, plain, read_table
 from proxirig.files.timeline import find_time, put_in_order, read_seconds
 from proxirig.world.robot import MOST_SENSORS
@@ -24,7 +24,7 @@ POSE = ("x", "y", "theta")
 
 def read_examples(path: Path, label: str | None, hints: Hints = NO_HINTS) -> Examples:
     """With no `label`, each row's action is the way that the robot was moving."""
-    if _is_recording(path):
+    if is_recording(path):
         if label:
             raise InputError(f"{path} is a recording: its motion gives the actions. Omit --label.")
         return recorded_examples(path)
@@ -53,7 +53,7 @@ def read_examples(path: Path, label: str | None, hints: Hints = NO_HINTS) -> Exa
 
 def read_inputs(path: Path, info: ActionInfo, hints: Hints = NO_HINTS) -> Rows:
     """A row for each row of the file, in its order."""
-    if _is_recording(path):
+    if is_recording(path):
         return recorded_inputs(path, info.inputs)
     table = _read(path, hints)
     known = {plain(name) for name in ("t", *info.inputs)}
@@ -65,13 +65,12 @@ def read_inputs(path: Path, info: ActionInfo, hints: Hints = NO_HINTS) -> Rows:
     values, time = table.numbers(columns), find_time(table)
     if missing := int(np.isnan(values).any(axis=1).sum()):
         table.notes.append(f"{table.source}: usual values stood in for gaps in {missing} rows.")
-    timed = time is not None and time not in columns
-    t = read_seconds(table, time) if timed and time is not None else np.arange(float(len(table)))
+    t = (
+        np.arange(float(len(table)))
+        if time is None or time in columns
+        else read_seconds(table, time)
+    )
     return Rows(t, values, tuple(dict.fromkeys(table.notes)))
-
-
-def _is_recording(path: Path) -> bool:
-    return path.suffix.lower() == ".mcap"
 
 
 def _read(path: Path, hints: Hints) -> Table:
@@ -140,12 +139,8 @@ def _measurements(table: Table, taken: set[int | None]) -> dict[str, int]:
 
 
 def _input_column(table: Table, name: str, key: str) -> int:
-    if not table.hints.column(name) and (column := table.find(key)) is not None:
-        return column
-    numbered = key.isdecimal() and int(key) <= len(table.headers)
-    if not table.hints.column(name) and numbered and table.key(int(key) - 1) == key:
-        return int(key) - 1
-    return table.require(name)
+    column = table.find_by_key(name, key)
+    return table.require(name) if column is None else column
 
 
 def _motion(table: Table, rows: Ints, t: Floats | None) -> tuple[Floats, Floats]:

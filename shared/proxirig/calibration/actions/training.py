@@ -18,7 +18,7 @@ from proxirig.calibration.results import check_folder, write_results
 from proxirig.errors import InputError
 from proxirig.files.layout import count
 from proxirig.files.table import NO_HINTS, Hints
-from proxirig.progress import Progress, silent
+from proxirig.progress import Progress, part_of, silent
 
 METHODS = ("trees", "paper")
 MOST_ACTIONS = 32
@@ -91,13 +91,8 @@ def learn(
         def fit(rows: Mask, start: float) -> tuple[bytes, str]:
             if method == "trees":
                 return fit_trees(values[rows], choices[rows], len(names), info.inputs, forest, seed)
-            return fit_paper(
-                values[rows],
-                choices[rows],
-                len(names),
-                seed,
-                lambda stage, done: progress(stage, start + done / 2),
-            )
+            half = part_of(progress, start, start + 0.5)
+            return fit_paper(values[rows], choices[rows], len(names), seed, half)
 
         tested, _ = last = fit(~held, 0.0)
         graph, about = fit(np.ones_like(held), 0.5) if held.any() else last

@@ -43,6 +43,9 @@ class Odometry(msgspec.Struct, frozen=True):
     def start(self) -> State:
         return {"odometry": np.array([np.nan] * 3 + [0.0] * 5)}
 
+    def motion_of(self, log: SensorLog) -> Motion:
+        return self.advance(self.start(), log)
+
     def advance(self, state: State, log: SensorLog) -> Motion:
         """In plain floats, which for one reading are ten times faster than arrays."""
         then, was_left, was_right, view, x, y, heading, travel = state["odometry"].tolist()

@@ -92,9 +92,8 @@ def find_surprises(fit: Fit, sensors: list[int]) -> Mask:
                 & view.contact.is_plain()
             )
         lasting = _count_near(np.concatenate(off), half // stride) > half // stride
-        surprised[:, sensor] = (_count_near(lasting, 2 * half // stride) > 0).repeat(stride)[
-            : len(drive.t)
-        ]
+        around = _count_near(lasting, 2 * half // stride) > 0
+        surprised[:, sensor] = around.repeat(stride)[: len(drive.t)]
     return surprised
 
 

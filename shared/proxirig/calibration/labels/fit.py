@@ -99,11 +99,8 @@ class Fit:
 
     def misfit(self) -> float:
         """The mean logarithm of the errors of the sensors that may move walls."""
-        return float(
-            np.mean(
-                [np.log(c.error + 1e-12) for s, c in self.curves.items() if self.surveys[s]] or 0
-            )
-        )
+        errors = [curve.error for sensor, curve in self.curves.items() if self.surveys[sensor]]
+        return float(np.log(np.add(errors, 1e-12)).mean()) if errors else 0.0
 
     def choose_rows_again(self) -> None:
         """For when the walls have moved so far that other rows are now the near ones."""
@@ -139,9 +136,8 @@ class Fit:
             block = np.clip(through * BLOCKS, 0, BLOCKS - 1).astype(np.intp)
             starts = np.flatnonzero(np.diff(block, prepend=-1))
             pulls[block[starts]] += np.add.reduceat(weighted * fitted.errors[:, None], starts)
-            for tally, factor in zip(
-                self.timing, (fitted.errors, jacobian[:, sensor]), strict=True
-            ):
+            factors = fitted.errors, jacobian[:, sensor]
+            for tally, factor in zip(self.timing, factors, strict=True):
                 tally[:, sensor] = np.bincount(block, weighted[:, sensor] * factor, BLOCKS)
         prior = beliefs.T @ beliefs
         inverse = np.linalg.inv(information + prior)

@@ -104,9 +104,8 @@ class Response:
         # On a cylinder, moving the ray sideways also turns the surface under it.
         by_aside = by_incidence * contact.curvature / contact.facing
         aside = np.stack([-np.sin(rays[..., 2]), np.cos(rays[..., 2])], axis=-1)
-        push = (by_distance / contact.facing)[..., None] * contact.normal - by_aside[
-            ..., None
-        ] * aside
+        by_depth = by_distance / contact.facing
+        push = by_depth[..., None] * contact.normal - by_aside[..., None] * aside
         distance = self._apparent / self._stretch
         by_turn = distance * (by_distance * contact.slant + by_aside) + by_incidence
         optics = (

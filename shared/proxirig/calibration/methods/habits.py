@@ -6,11 +6,11 @@ from typing import NamedTuple
 
 import numpy as np
 
-from proxirig.arrays import Floats
+from proxirig.arrays import Floats, Mask
 from proxirig.calibration.dataset import Dataset
 from proxirig.calibration.features.health import Habits
 from proxirig.calibration.features.layout import misalignment
-from proxirig.calibration.features.odometry import DT, TURNED, Motion, Odometry
+from proxirig.calibration.features.odometry import DT, TURNED, Odometry
 from proxirig.calibration.methods.lookup import find_codes, fit_lookup
 from proxirig.calibration.scores import NEAR
 from proxirig.world.poses import wrap
@@ -59,13 +59,9 @@ def _axle(datasets: Sequence[Dataset]) -> float | None:
     return datasets[0].robot.axle
 
 
-def motion_of(dataset: Dataset, odometry: Odometry) -> Motion:
-    return odometry.advance(odometry.start(), dataset.log)
-
-
 def fit_habits(datasets: Sequence[Dataset], odometry: Odometry) -> tuple[Habits, ...]:
     robot = datasets[0].robot
-    motion = np.concatenate([motion_of(dataset, odometry) for dataset in datasets])
+    motion = np.concatenate([odometry.motion_of(dataset.log) for dataset in datasets])
     readings = np.concatenate([dataset.log.readings for dataset in datasets])
     trusted = np.concatenate([dataset.trusted for dataset in datasets])
     labels = np.concatenate([dataset.labels for dataset in datasets]) / robot.reach
@@ -145,5 +141,5 @@ def _plausible(sensor: Sensor, readings: Floats, falls: bool) -> tuple[float, fl
     return lowest, highest
 
 
-def _within(values: Floats, ends: tuple[float, float]) -> np.ndarray:
+def _within(values: Floats, ends: tuple[float, float]) -> Mask:
     return (values >= ends[0]) & (values <= ends[1])

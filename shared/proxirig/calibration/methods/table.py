@@ -38,7 +38,8 @@ def fit_table(lesson: Lesson) -> Fit:
     margin = np.where(own.sum(axis=1) > 1, ranked[..., min(1, choices - 1)] - ranked[..., 0], 1)
     clear = (margin > 1e-4).all(axis=1)
     if not clear.any():
-        clear = np.ptp(looked_up, axis=2).max(axis=1) <= np.ptp(looked_up, axis=2).max(axis=1).min()
+        disagreement = np.ptp(looked_up, axis=2).max(axis=1)
+        clear = disagreement == disagreement.min()
 
     graph = Graph("readings", [len(robot.sensors)])
     x = graph.op("Gather", graph.input, sensors, axis=1)

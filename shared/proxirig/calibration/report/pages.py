@@ -38,7 +38,7 @@ def drive_report(
     summary: Summary, datasets: Sequence[Dataset], trainings: dict[str, Training]
 ) -> str:
     robot, chosen = datasets[0].robot, trainings[summary.method]
-    scored = [d.trusted & held for d, held in zip(datasets, chosen.held_out, strict=True)]
+    scored = chosen.held_out
     rows = np.concatenate(scored)
     truth = np.concatenate([dataset.labels for dataset in datasets])[rows]
     estimates = {
@@ -51,6 +51,7 @@ def drive_report(
         for n, ray in enumerate(robot.rays)
     ]
     own, near = estimates[summary.method], truth < robot.reach
+    inside = (own.low <= truth) & (truth <= own.high)
     shown = max(range(len(datasets)), key=lambda n: int(scored[n].sum()))
     responses = sensors.responses(datasets)
     return render(
@@ -60,9 +61,7 @@ def drive_report(
         datasets=datasets,
         held_out_rows=len(truth),
         by_ray=by_ray,
-        interval_holds=((own.low <= truth) & (truth <= own.high))[near].mean()
-        if near.any()
-        else None,
+        interval_holds=inside[near].mean() if near.any() else None,
         interval_width=(own.high - own.low)[near].mean() if near.any() else None,
         responses=responses,
         response_figure=sensors.response_figure(responses),

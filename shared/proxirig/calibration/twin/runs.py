@@ -145,9 +145,7 @@ class Dreamer:
         poses = integrate(self._followed(velocity, period, random), period)
         scene = invent_scene(poses, self._body, reach, random)
         hits = scene.cast(compose(poses, self._beams[:, None]))
-        if (
-            mishaps and random.random() < CHANGING
-        ):  # one obstacle is there for only a part of the run
+        if mishaps and random.random() < CHANGING:  # an obstacle is there for part of the run
             absent = (np.arange(len(poses)) < random.integers(len(poses))) ^ (random.random() < 0.5)
             gone = absent & (hits.obstacle == random.choice(hits.obstacle.ravel()))
             hits = Hits(np.where(gone, np.inf, hits.distance), hits.facing, hits.obstacle)
@@ -168,7 +166,7 @@ class Dreamer:
 
 def _velocity(dataset: Dataset, odometry: Odometry) -> Floats:
     """[rows, 2] as the robot reported it, or failing that as the tracker saw it."""
-    motion = odometry.advance(odometry.start(), dataset.log)
+    motion = odometry.motion_of(dataset.log)
     if motion[:, KNOWN].any() or dataset.poses is None:
         reported: Floats = motion[:, [V, OMEGA]] * [odometry.reach, 1]
         return reported

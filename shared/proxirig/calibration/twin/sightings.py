@@ -81,13 +81,14 @@ def sight(
             rays = compose(poses, placements(dataset.robot, dataset.robot.sensors)[sensor])
             distance, facing, obstacle = Scene(dataset.arena).cast(fanned(rays, FAN_DEG))
             obstacle = np.where(obstacle < 0, -1, obstacle + numbered)
-            numbered += dataset.arena.obstacle_count
         else:
             ahead = trace.distances[rows]
             if timing.lag:
                 ahead = np.interp(then, trace.t[known], trace.distances[known])
             distance, facing = np.broadcast_to(ahead, shape), np.ones(shape)
             obstacle = np.full(shape, -1)
+        # Also where this sensor saw nothing, since all sensors share the numbers.
+        numbered += dataset.arena.obstacle_count if dataset.arena else 0
         light = dataset.log.ambient
         ambient = np.full(len(rows), np.nan) if light is None else light[rows, sensor]
         parts.append((trace.readings[rows], ambient, distance, facing, obstacle))

@@ -75,11 +75,8 @@ def _lengths(table: Table, axes: str) -> Floats:
     shared = next((scale for scale in scales if scale), None)
     values = table.numbers(columns)
     known = values[np.isfinite(values).all(axis=1)]
-    if (
-        not shared
-        and len(known)
-        and (span := np.ptp(np.quantile(known, [0.02, 0.98], axis=0), axis=0).max()) > WIDEST
-    ):
+    span = floor.extent_of(known).max() if len(known) else 0.0
+    if not shared and span > WIDEST:
         raise InputError(
             f"{table.source}: the positions span {span:.0f}, which is far for metres. Give their "
             "unit, such as --unit x=mm or --unit x=m."

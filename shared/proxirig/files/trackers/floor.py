@@ -47,12 +47,18 @@ def on_floor(table: Table, positions: Floats, rotations: Floats, usual_up: str) 
     return np.column_stack([positions @ frame[:2].T, np.arctan2(nose[:, 1], nose[:, 0])])
 
 
+def extent_of(positions: Floats) -> Floats:
+    """Along each axis, stray positions aside."""
+    extent: Floats = np.ptp(np.quantile(positions, [0.02, 0.98], axis=0), axis=0)
+    return extent
+
+
 def _up_axis(table: Table, positions: Floats, usual: str) -> str:
     if up := table.hints.up:
         if up.lower() not in FRAMES:
             raise InputError(f"--up {up} is not an axis. Give x, y or z.")
         return up.lower()
-    extent = np.ptp(np.quantile(positions, [0.02, 0.98], axis=0), axis=0)
+    extent = extent_of(positions)
     flat, narrower, _ = np.argsort(extent)
     if "xyz"[flat] != usual and extent[narrower] > max(0.1, 10 * extent[flat]):
         table.notes.append(

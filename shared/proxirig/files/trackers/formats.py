@@ -15,7 +15,7 @@ from proxirig.files.layout import find_layout
 from proxirig.files.sheets import Sheet, read_sheets
 from proxirig.files.table import Hints, Table, find_table, plain
 from proxirig.files.trackers import floor
-from proxirig.files.trackers.columns import Poses, choose_body, frame_times, read_columns
+from proxirig.files.trackers.columns import TIME, Poses, choose_body, frame_times, read_columns
 from proxirig.files.units import parse_unit
 
 HEADER_LINES = 30
@@ -104,7 +104,7 @@ def _swistrack(table: Table) -> Poses:
     pixels, world, axis = values[:, :2], values[:, 2:4], values[:, 4]
     calibrated = bool(world[seen].any())
     wanted = {
-        "the frame rate, such as --fps 25": table.hints.fps or table.hints.unit("poses.t"),
+        "the frame rate, such as --fps 25": table.hints.fps or table.hints.unit(TIME),
         "the unit of its world coordinates, such as --unit x=cm"
         if calibrated
         else "the size of a pixel on the floor, such as --unit x=1.5mm": table.hints.unit("x"),
@@ -113,20 +113,15 @@ def _swistrack(table: Table) -> Poses:
         raise InputError(f"{table.source} is from SwisTrack. Give {', and '.join(missing)}.")
     place = (world if calibrated else pixels * [1, -1]) * _size(table, "x", "")
     mapping = np.linalg.lstsq(pixels[seen] - pixels[seen].mean(axis=0), place[seen])[0]
-    dx, dy = (
-        np.column_stack([np.cos(axis), np.sin(axis)])
-        @ (mapping if calibrated else np.diag([1, -1]))
-    ).T
+    in_image = np.column_stack([np.cos(axis), np.sin(axis)])
+    dx, dy = (in_image @ (mapping if calibrated else np.diag([1, -1]))).T
     heading = np.arctan2(dy, dx)
     heading[seen] = np.unwrap(heading[seen], period=math.pi)
     ahead = np.column_stack([np.cos(heading), np.sin(heading)])[seen][1:]
     heading += math.pi * ((np.diff(place[seen], axis=0) * ahead).sum() < 0)
     table.notes.append(f"{table.source}: a blob has no front, so took the end that mostly leads.")
-    return (
-        table,
-        frame_times(table, table.require("Frame Number")),
-        np.column_stack([place, heading]),
-    )
+    t = frame_times(table, table.require("Frame Number"))
+    return table, t, np.column_stack([place, heading])
 
 
 def _rows_below(sheet: Sheet, start: int, hints: Hints) -> Table:
