@@ -1,32 +1,24 @@
 """The commands on files, run as docs/logs.md gives them."""
 
 import json
-import re
-import shlex
 import subprocess
 import sys
 from dataclasses import replace
-from pathlib import Path
 
 import numpy as np
 import pytest
 
 from proxirig import InputError, evaluate, load_model, predict
 from proxirig.calibration.scores import score
-from proxirig.files.csv_writer import write_csv
-from proxirig.files.logs import log_columns
 from proxirig.rig.config import Rig, RigFile
 from proxirig.world.robot import load_robot
+from tests.docs.drive_files import write_drive
 from tests.drives import SQUARE, simulated_drive
-from tests.filming import filmed
+from tests.manual import blocks, commands
 from tests.pages import drive_messages, write_recording
 from tests.rigs import proxirig
 
-MANUAL = (Path(__file__).parents[2] / "docs" / "logs.md").read_text()
-
-
-def blocks(language):
-    return re.findall(f"```{language}\n(.*?)```", MANUAL, re.DOTALL)
+PAGE = "docs/logs.md"
 
 
 def read(path):
@@ -41,20 +33,10 @@ def drive():
 @pytest.fixture(scope="module")
 def folder(tmp_path_factory, khepera, drive):
     folder = tmp_path_factory.mktemp("manual")
-    files = zip(
-        ("sharp.csv", "rover.toml", "square.toml"), blocks("csv") + blocks("toml"), strict=True
-    )
-    for name, text in files:
-        (folder / name).write_text(text)
-    columns = log_columns(drive[0], khepera)
-    write_csv(
-        folder / "drive.csv", {k: v for k, v in columns.items() if k not in khepera.ray_names}
-    )
-    track = filmed(*drive, offset=1.8e9)
-    poses = dict(zip(("x", "y", "theta"), track.poses.T, strict=True))
-    write_csv(folder / "poses.csv", {"t": track.t, **poses})
-    for line in "".join(blocks("sh")).splitlines():
-        words = shlex.split(line)[1:]
+    (folder / "sharp.csv").write_text(blocks(PAGE, "csv")[0])
+    (folder / "rover.toml").write_text(blocks(PAGE, "toml")[0])
+    write_drive(folder, khepera, *drive)
+    for words in commands(PAGE):
         (folder / f"{words[0]}.out").write_text(proxirig(*words, cwd=folder).stdout)
     return folder
 
@@ -74,7 +56,7 @@ def test_the_manual_s_commands(folder, drive):
 
 def test_the_manual_s_python(folder, monkeypatch, capsys):
     monkeypatch.chdir(folder)
-    exec(blocks("python")[0], scope := {})
+    exec(blocks(PAGE, "python")[0], scope := {})
     assert scope["estimate"].distance == pytest.approx([0.7], rel=0.01)
     assert "fit to use from 10 to 70 cm" in capsys.readouterr().out
 
@@ -110,6 +92,8 @@ def test_a_recording_serves_as_a_log(folder, khepera, drive, tmp_path):
     [
         ("predict cal/model.onnx drive.csv --out drive.csv", "one of the inputs"),
         ("predict sharp sharp.csv --out cal/model.onnx", "--force"),
+        ("predict sharp sharp.csv --out sharp/model.onnx --force", "one of the inputs"),
+        ("predict drive.csv cal/model.onnx --out x.csv", "drive.csv is damaged, or is no"),
         (
             "label drive.csv --robot khepera4 --poses poses.csv --out x.csv",
             "both --poses and --arena",
