@@ -14,16 +14,15 @@ from urllib.parse import urlsplit
 
 import psutil
 
-from proxirig.bus import codec
 from proxirig.bus.messages import Ranges
 from proxirig.bus.orders import Load, Release
 from proxirig.calibration.model import Model
 from proxirig.files.recordings.capture import recording
 from proxirig.files.recordings.reader import Recording
-from proxirig.files.recordings.writer import RecordingWriter
 from proxirig.rig.config import Rig, load_rig
 from proxirig_services.dashboard.playback import Playback
 from proxirig_services.dashboard.requests import Seek
+from tests.bench.laps import repeated
 from tests.bench.rig_model import default_model
 from tests.drives import SQUARE, clutter, simulated_drive
 from tests.pages import address_of, drive_messages, watch, with_pages
@@ -50,8 +49,10 @@ def main(model=None):
 
 
 def viewers(rig):
-    print("| pages | dashboard, % of a core | recorder, % | kB/s a page | readings to ranges, ms |")
-    print("|---|---|---|---|---|")
+    print(
+        "| pages | dashboard, % of a core | recorder, % | kB/s a page "
+        "| readings to ranges, median ms |\n|---|---|---|---|---|"
+    )
     processes = [psutil.Process(rig.pid(name)) for name in ("dashboard", "recorder")]
 
     def measure():
@@ -88,8 +89,8 @@ def stopping(rig):
 
     print("\n| stop, until the gateway confirms | median of 9, ms |\n|---|---|")
     for name, stop in (
-        ("button", button),
-        ("`proxirig stop`", lambda: proxirig("stop", rig.folder)),
+        ("the button's request", button),
+        ("`proxirig stop`, with Python's start", lambda: proxirig("stop", rig.folder)),
     ):
         times = []
         for _ in range(9):
@@ -104,7 +105,7 @@ def playback(take):
     print("\n| recording | MB | open, s | seek, ms | reading through, s | peak memory, MB |")
     print("|---|---|---|---|---|---|")
     for minutes in (2, 60):
-        path = repeated(take, minutes)
+        repeated(take, path := take.with_name(f"{minutes}.mcap"), 60 * minutes, replayable=False)
         began = time.process_time()
         player, opened = Playback(path), time.process_time()
         seek_to_end(player)
@@ -126,32 +127,12 @@ def seek_to_end(player):
     player.advance()
 
 
-def repeated(take, minutes):
-    source, path = Recording(take), take.with_name(f"{minutes}.mcap")
-    entries = [(one, codec.unpack(one.payload)) for one in source.entries()]
-    period = (entries[-1][0].time_ns - entries[0][0].time_ns) / 1e9
-    with path.open("wb") as file:
-        writer, flushed = RecordingWriter(file, source.rig), 0
-        for lap in range(round(60 * minutes / period)):
-            for entry, fields in entries:
-                if lap and entry.topic == "model":
-                    continue
-                later = {key: fields[key] + lap * period for key in ("t", "sent")} | {"run": lap}
-                at = entry.time_ns + round(lap * period * 1e9)
-                writer.add(entry.topic, codec.pack(fields | later), at)
-                if at - flushed > 4e8:
-                    writer.flush()
-                    flushed = at
-        writer.finish()
-    return path
-
-
 def notices(model):
-    print("\n| from 20 s on | error, % | notice after, s |\n|---|---|---|")
+    print("\n| change | error at the end, % | notice after, s |\n|---|---|---|")
     dark = {"reflectance": (0.4, 0.5)}
     for name, arena, counts, settings in (
-        ("nothing changes, in the square", SQUARE, 0, {}),
-        ("nothing changes, in clutter", clutter(7), 0, {}),
+        ("none, in the square", SQUARE, 0, {}),
+        ("none, in clutter", clutter(7), 0, {}),
         ("infrared reads 20 counts more, in the square", SQUARE, 20, {}),
         ("infrared reads 20 counts more, in clutter", clutter(7), 20, {}),
         ("walls reflect half as much", SQUARE, 0, dark),
@@ -162,5 +143,5 @@ def notices(model):
         readings[400:, :8] = changed.readings[400:, :8] + counts
         messages = drive_messages(replace(log, readings=readings), poses, model, delay=0.06)
         _, fits, _ = watch(Rig(robot=model.info.robot, arena=arena), messages)
-        first = next((f"{fit['now'] - 120:.1f}" for fit in fits if not fit["fits"]), "never")
+        first = next((f"{fit['now'] - 120:.1f}" for fit in fits if fit["fits"] is False), "never")
         print(f"| {name} | {fits[-1]['mape']:.1f} | {first} |")

@@ -10,6 +10,7 @@ from playwright.sync_api import expect
 
 from proxirig.bus.messages import Permit, Truth
 from proxirig.files.recordings.reader import Recording
+from tests.manual import commands
 from tests.pages import address_of, chromium, with_pages
 from tests.rigs import COMMAND, eventually, make_rig, running
 
@@ -160,6 +161,20 @@ def test_letting_go_the_space_bar_and_closing_the_tab_each_stop_the_robot(contex
     eventually(lambda: at_rest(rig))
 
 
+def test_a_page_can_cancel_the_steering_of_another(context, rig):
+    page = opened(context, address_of(rig))
+    other = opened(context, address_of(rig))
+
+    def offered():
+        hold(other, rig, "a")
+        return page.is_visible("#cancel")
+
+    eventually(offered)
+    page.dispatch_event("#cancel", "click")
+    eventually(lambda: at_rest(rig))  # though the key is still down
+    assert not rig.status()["stopped"]
+
+
 def test_a_page_that_freezes_or_lags_moves_nothing(rig):
     async def script(page):
         await page.update()
@@ -199,7 +214,10 @@ def test_on_a_phone_it_records_goes_stale_reconnects_and_plays_back(context, rig
 
     (path,) = (rig.folder / "recordings").iterdir()
     assert len(list(Recording(path).messages({"readings"}))) > 20
-    with subprocess.Popen([*COMMAND, "view", path], stdout=subprocess.PIPE, text=True) as view:
+    (words,) = commands("docs/dashboard.md")
+    path.rename(rig.folder / words[-1])
+    options = {"cwd": rig.folder, "stdout": subprocess.PIPE, "text": True}
+    with subprocess.Popen([*COMMAND, *words], **options) as view:
         try:
             page.goto(view.stdout.readline().split()[-1])
             expect(page.locator("#link")).to_have_text("Playback")

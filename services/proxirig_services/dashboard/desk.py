@@ -43,6 +43,7 @@ class Desk:
         return self._in_thread(lambda client: client.order(Stop(), patience=STOP_PATIENCE))
 
     def obey(self, request: r.AnyRequest, viewer: Viewer, task: Task | None) -> None:
+        """`task` is the one under way."""
         match request:
             case r.Go():
                 self._check_motion(viewer, task)
@@ -86,7 +87,7 @@ class Desk:
         if time.monotonic() - viewer.seen > OLDEST_PICTURE:
             raise InputError("This page was behind the rig, so nothing was ordered. Try again.")
         # Or a stray click would throw a long drive away.
-        if task and (task.mode, task.state) == ("calibration", "running"):
+        if task and task.mode == "calibration":
             raise InputError("The robot is calibrating. Cancel that first.")
 
     def _drive(self, request: r.Drive, viewer: Viewer, task: Task | None) -> None:

@@ -12,6 +12,7 @@ from proxirig_services.dashboard.samples import Sample
 
 WINDOW = 15.0  # seconds
 FEWEST = 40  # samples
+BRIEFEST = 12.0  # seconds; one awkward corner is no ground for a verdict
 NEAREST = 0.1  # of the reach; nearer than this, sensors saturate and no calibration drives
 SLACK = 0.02  # of the reach, around an interval: the tracker and the arena file err too
 # A model no longer fits when its error has grown and its own intervals do not own up to it.
@@ -24,7 +25,7 @@ class Fit(msgspec.Struct, frozen=True):
     mape: float
     inside: float | None  # percent of true distances in their intervals, where something is near
     expected: float | None  # the MAPE at its calibration
-    fits: bool
+    fits: bool | None  # None until it has been watched for long enough
 
 
 class _Scored(msgspec.Struct):
@@ -35,7 +36,7 @@ class FitWatch:
     def __init__(self, reach: float, onnx: bytes = b"") -> None:
         self._reach, self._expected = reach, _expected_error(onnx)
         self._samples: deque[Sample] = deque()
-        self._fits = True
+        self._fits: bool | None = None
 
     def take(self, sample: Sample) -> None:
         if not np.isnan(sample.truth[0] + sample.estimate[0, 0]):
@@ -43,6 +44,7 @@ class FitWatch:
 
     def forget(self) -> None:
         self._samples.clear()
+        self._fits = None
 
     def judge(self, now: float) -> Fit | None:
         while self._samples and self._samples[0].t < now - WINDOW:
@@ -58,9 +60,10 @@ class FitWatch:
         # At least half of the rays count, or a parked robot's one odd ray would decide.
         outside = float(strays.sum() / max(near.sum(), near.size / 2))
         inside = 100 * (1 - float(strays[near].mean())) if near.any() else None
-        mape, leeway = scores.mape or 0.0, 1.0 if self._fits else RECOVERY
+        mape, leeway = scores.mape or 0.0, RECOVERY if self._fits is False else 1.0
         allowed = GROWN_BY * (self._expected or 0.0) + GROWN_POINTS
-        self._fits = mape < leeway * allowed or outside < leeway * OUTSIDE
+        if self._samples[-1].t - self._samples[0].t >= BRIEFEST:
+            self._fits = mape < leeway * allowed or outside < leeway * OUTSIDE
         return Fit(mape, inside, self._expected, self._fits)
 
 

@@ -58,10 +58,7 @@ class LiveSource:
         self._tap, self._monitor = None, Monitor(self._rig, self.board)
 
     def obey(self, request: AnyRequest, viewer: Viewer) -> None:
-        task, permit = self._monitor.task, self._monitor.permit
-        # Control cannot report the end of a task if it is what died.
-        orphan = task and permit and permit.task != task.id and permit.t > task.t + 1.0
-        self._desk.obey(request, viewer, None if orphan else task)
+        self._desk.obey(request, viewer, self._monitor.running)
 
     def forget(self, viewer: Viewer) -> None:
         self._desk.let_go(viewer)

@@ -19,15 +19,16 @@ _SHOWN = m.Preview, m.Plan, m.Fence, m.Permit, m.Latch, m.Task, m.Coverage, m.La
 _USED = m.Readings, m.Ranges, m.Wheels, m.Pose, m.Desired, m.Staged, m.Drive, m.ModelInUse, Status
 WATCHED = {TOPIC_OF[kind].name for kind in (*_SHOWN, *_USED)}
 JUDGE_EVERY = 0.5
+ORPHANED = 1.0  # seconds without a word from control
 SET_BACK = 5.0  # seconds; a greater step back in time is a new clock, not a late message
 
 
 class Monitor:
     def __init__(self, rig: Rig, board: Board) -> None:
         self.now = -math.inf  # on the rig's clock
-        self.task: m.Task | None = None
-        self.permit: m.Permit | None = None
         self._rig, self._board = rig, board
+        self._task: m.Task | None = None
+        self._permit: m.Permit | None = None
         self._sequences = Sequences()
         self._news: dict[str, object] = {}
         self._sampler, self._fit = Sampler(rig.robot), FitWatch(rig.robot.reach)
@@ -38,6 +39,15 @@ class Monitor:
         board.wipe()
         board.post("rig", _description(rig))
         self._choose_arena()
+
+    @property
+    def running(self) -> m.Task | None:
+        """The task under way. If control died in it, only the gateway says that it is over."""
+        task, permit = self._task, self._permit
+        if not task or task.state != "running":
+            return None
+        orphaned = permit and permit.task != task.id and permit.t > task.t + ORPHANED
+        return None if orphaned else task
 
     def take(self, name: str, payload: bytes) -> None:
         """Skips what the rig's services skip too: garbage, and repeats for new readers."""
@@ -63,6 +73,7 @@ class Monitor:
         for name, fact in self._news.items():
             self._board.post(name, fact)
         self._news.clear()
+        self._board.post("running", self.running)
         self._board.post("now", self.now)
 
     def _move_clock(self, sent: float, trusted: bool) -> None:
@@ -88,9 +99,9 @@ class Monitor:
             case m.Desired():
                 self._news["goal"] = {"task": message.task, "point": message.goal}
             case m.Permit():
-                self.permit = message
+                self._permit = message
             case m.Task():
-                self.task = message
+                self._task = message
                 self._choose_arena()
             case m.Staged():
                 self._staged = message.arena
@@ -116,7 +127,7 @@ class Monitor:
 
     def _choose_arena(self) -> None:
         """The obstacles that are there now, as far as anyone has said."""
-        drive, task = self._drive, self.task
+        drive, task = self._drive, self._task
         surveyed = drive.arena if drive and task and drive.task == task.id else None
         arena = self._staged or (None if self._rig.file.simulated else surveyed) or self._rig.arena
         if arena is not self._arena:

@@ -5,6 +5,7 @@ import re
 import socket
 import sys
 import threading
+import tomllib
 from contextlib import contextmanager
 
 import msgspec
@@ -19,6 +20,7 @@ from proxirig_services.dashboard.guard import PAGE
 from proxirig_services.dashboard.playback import Playback
 from proxirig_services.dashboard.server import serve
 from proxirig_services.dashboard.shelf import stored_file, stored_models
+from tests.manual import blocks
 from tests.pages import with_pages, write_recording
 
 TOKEN = "a-token-for-this-test"
@@ -121,7 +123,8 @@ def test_each_rig_keeps_its_own_port(tmp_path):
 
 
 def test_any_other_address_has_a_token_that_no_log_or_recording_holds(rig, tmp_path, capsys):
-    sections = {"dashboard": {"address": "0.0.0.0", "port": 0}}
+    sections = tomllib.loads(blocks("docs/dashboard.md", "toml")[0])
+    sections["dashboard"]["port"] = 0
     dashboard = service.Dashboard(
         msgspec.structs.replace(rig, folder=str(tmp_path), sections=sections)
     )

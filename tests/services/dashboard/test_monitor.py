@@ -8,7 +8,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from proxirig.bus.messages import Drive, ModelInUse, Pose, Readings, Staged, Task
+from proxirig.bus.messages import Drive, ModelInUse, Permit, Pose, Readings, Staged, Task
 from proxirig.calibration.scores import score
 from proxirig.rig.config import RigFile
 from proxirig.world.arena import Arena, box
@@ -40,12 +40,22 @@ def test_true_distances_allow_for_the_cameras_delay(rig, model, drive, delay):
 def test_the_notice_comes_when_the_light_changes_and_goes_when_it_returns(rig, model, drive):
     log, poses = drive
     _, fits, _ = watch(rig, drive_messages(log, poses, model))
-    assert {fit["fits"] for fit in fits} == {True}
+    assert {fit["fits"] for fit in fits} == {None, True}
     readings = log.readings.copy()
     readings[300:700, :8] += 40  # the simulated room's full light, once more
     _, fits, _ = watch(rig, drive_messages(replace(log, readings=readings), poses, model))
-    verdicts = [fit["fits"] for fit in fits]
+    verdicts = [fit["fits"] for fit in fits if fit["fits"] is not None]
     assert (verdicts[0], verdicts[-1], np.count_nonzero(np.diff(verdicts))) == (True, True, 2)
+
+
+def test_a_few_poor_seconds_after_the_page_opens_raise_no_notice(rig, model, drive):
+    log, poses = drive
+    readings = log.readings.copy()
+    readings[:50, :8] += 40
+    messages = drive_messages(replace(log, readings=readings), poses, model)[:1200]
+    _, fits, _ = watch(rig, messages)
+    assert fits[0]["mape"] > 3 * fits[-1]["mape"]
+    assert {fit["fits"] for fit in fits} == {None, True}
 
 
 def test_no_truth_is_made_up_while_the_tracker_is_blind(rig, model, drive):
@@ -84,6 +94,16 @@ def test_rays_are_cast_at_the_obstacles_that_are_there_now(rig):
     assert ahead(real, survey, Task("survey", "calibration", "running", t=0)) == pytest.approx(0.18)
     assert ahead(real, survey, Task("later", "goal", "running", t=0)) == pytest.approx(0.33)
     assert ahead(msgspec.structs.replace(rig, arena=Arena())) is None
+
+
+def test_a_task_is_over_when_control_says_so_or_has_died_in_it(rig):
+    def running(*news):
+        return watch(rig, [Task("trip", "goal", "running", t=5), *news])[2]["running"]
+
+    assert running(Permit(None, "", 0, t=5.1))["id"] == "trip"
+    assert running(Permit("trip", "", 0, t=7))["id"] == "trip"
+    assert running(Permit(None, "", 1, t=7)) is None
+    assert running(Task("trip", "goal", "done", t=6)) is None
 
 
 def test_a_clock_that_starts_anew_is_followed(rig):

@@ -1,74 +1,58 @@
 // What the robot is doing, and how far a calibration has got, whoever ordered it.
 
 import { $, markStale, number, sentence, write } from "./dom.js";
+import { steering } from "./keys.js";
 import { send } from "./link.js";
-import { runningTask, staleness, store } from "./store.js";
+import { staleness, store } from "./store.js";
 
 export const DOING = {
   goal: "Driving to a goal",
-  manual: "Driving by hand",
+  manual: "Being steered",
   calibration: "Wandering",
 };
 
 export function drawActivity() {
-  const { pose } = store.facts;
-  const task = runningTask();
-  const [doing, why, tone] = describe(store.facts, task);
+  const { pose, running } = store.facts;
+  const [doing, why, tone] = describe(store.facts);
   write($("doing"), doing);
   write($("doing-why"), why.replaceAll("`", ""));
   $("doing-dot").className = `dot ${tone}`;
-  $("cancel").hidden = !task || task.mode === "manual";
+  $("cancel").hidden = !running || steering();
   write($("x"), number(pose?.x, 3, " m"));
   write($("y"), number(pose?.y, 3, " m"));
   write($("theta"), number(pose && (pose.theta * 180) / Math.PI, 1, "°"));
   markStale($("x").closest("dl"), staleness(pose?.t, "pose"));
 }
 
-function describe({ task, permit, latch, goal, model, reel }, running) {
+function aboutTask({ id, mode, progress }, goal) {
+  if (mode === "calibration") return "Collecting readings.";
+  if (mode === "manual") return steering() ? "Let go to stop." : "By hand, or by a command.";
+  const point = goal?.task === id && goal.point;
+  const to = point ? `To (${number(point[0], 2)}, ${number(point[1], 2)}), ` : "";
+  return `${to}${number(100 * progress, 0)}% of the way.`;
+}
+
+function describe({ running, task, permit, latch, goal, model, reel }) {
   if (latch?.stopped) return ["Stopped", "Held until it is released.", "bad"];
-  if (running?.mode === "goal" && goal?.task === running.id && goal.point) {
-    const [x, y] = goal.point.map((one) => number(one, 2));
-    return [
-      DOING.goal,
-      `To (${x}, ${y}), ${number(100 * running.progress, 0)}% of the way.`,
-      "busy",
-    ];
-  }
-  if (running)
-    return [
-      DOING[running.mode],
-      running.mode === "manual" ? "Let go to stop." : "Collecting readings.",
-      "busy",
-    ];
+  if (running) return [DOING[running.mode], aboutTask(running, goal), "busy"];
   if (!permit) return ["Waiting", "No word from the gateway yet.", "quiet"];
   if (task?.state === "done" && task.mode === "goal")
     return ["Arrived", sentence(task.reason), "good"];
   // Letting go of the keys cancels the task, which is no failure.
-  if (
-    task &&
-    task.state !== "done" &&
-    !(task.mode === "manual" && task.reason.includes("cancelled"))
-  ) {
+  const letGo = task?.mode === "manual" && task.reason.includes("cancelled");
+  if (task && task.state !== "done" && !letGo)
     return ["Halted", sentence(task.state === "failed" ? task.reason : permit.reason), "warn"];
-  }
-  return [
-    "At rest",
-    reel
-      ? ""
-      : model
-        ? "Ready for a goal, or the arrow keys."
-        : "Calibrate it before it can drive.",
-    "quiet",
-  ];
+  const next = model ? "Ready for a goal, or the arrow keys." : "Calibrate it before it can drive.";
+  return ["At rest", reel ? "" : next, "quiet"];
 }
 
 export function drawCalibration() {
-  const { survey, task, failure, models = [], reel } = store.facts;
+  const { survey, running, task, failure, models = [], reel } = store.facts;
   const mine = (fact) => (survey && fact?.task === survey ? fact : null);
   const [coverage, labelled, training] = ["coverage", "labelled", "training"].map((name) =>
     mine(store.facts[name]),
   );
-  const wandering = Boolean(survey) && runningTask()?.id === survey;
+  const wandering = Boolean(survey) && running?.id === survey;
   const driven = task?.id === survey && task?.state === "done";
   const error = wandering ? "" : failure || labelled?.error || training?.error;
   const working =

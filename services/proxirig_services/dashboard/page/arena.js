@@ -2,7 +2,7 @@
 
 import { begin, colours, disc, label, line, ring, roundStep } from "./canvas.js";
 import { $, markStale, number } from "./dom.js";
-import { runningTask, staleness, store } from "./store.js";
+import { staleness, store } from "./store.js";
 import { frame, scale, toFloor, toScreen } from "./viewport.js";
 
 const FADES = 6; // steps in which the trail fades
@@ -15,7 +15,7 @@ export function drawArena() {
   drawGrid(pen, width, height);
   drawObstacles(pen, facts);
   drawTrail(pen, store.trail);
-  drawIntent(pen, facts, runningTask());
+  drawIntent(pen, facts);
 
   // A sample's pose is the one at its readings' time, so its rays end where they should.
   const sample = samples.at(-1);
@@ -95,7 +95,7 @@ function drawTrail(pen, trail) {
   }
 }
 
-function drawIntent(pen, { plan, goal, coverage }, task) {
+function drawIntent(pen, { plan, goal, coverage, running: task }) {
   if (!task) return;
   if (plan?.task === task.id) {
     line(pen, plan.path.map(toScreen), colours.plan, 2.5, {

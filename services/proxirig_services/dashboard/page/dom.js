@@ -47,6 +47,8 @@ export function number(value, digits, unit = "") {
   );
 }
 
+export const cm = (metres) => (metres == null ? null : 100 * metres);
+
 export const minutes = (seconds) =>
   `${Math.floor(seconds / 60)}:${String(Math.floor(seconds % 60)).padStart(2, "0")}`;
 

@@ -63,11 +63,8 @@ function topicTone(name, age, { rig, permit }) {
   const limit = rig.max_ages[name];
   if (limit == null || (WHILE_DRIVING.includes(name) && !permit?.task)) return "quiet";
   // Ages come in heartbeats, so they are up to half a second too high.
-  return age != null && age < limit + (rig.fast ? 10 : 0.5)
-    ? "good"
-    : WHILE_DRIVING.includes(name)
-      ? "quiet"
-      : "bad";
+  if (age != null && age < limit + (rig.fast ? 10 : 0.5)) return "good";
+  return WHILE_DRIVING.includes(name) ? "quiet" : "bad";
 }
 
 const elapsed = (age) =>

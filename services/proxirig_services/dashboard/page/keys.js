@@ -19,9 +19,11 @@ const held = new Map(); // the way of each key or pointer that is down
 let hold = 0,
   timer = null;
 
+export const steering = () => timer != null;
+
 function press(source, way) {
   held.set(source, way);
-  if (timer == null) [hold, timer] = [hold + 1, setInterval(steer, REPEAT)];
+  if (!steering()) [hold, timer] = [hold + 1, setInterval(steer, REPEAT)];
   steer();
 }
 
@@ -37,7 +39,7 @@ function lift(source) {
 }
 
 export function letGo() {
-  if (timer != null && store.connected) send("letgo");
+  if (steering() && store.connected) send("letgo");
   clearInterval(timer);
   timer = null;
   held.clear();

@@ -14,6 +14,8 @@ import { drawPlots } from "./plots.js";
 import { drawFit, drawRays } from "./rays.js";
 import { offline, store } from "./store.js";
 
+const LEFT = [drawActivity, drawFit, drawCalibration];
+const RIGHT = [drawCamera, drawRays, drawHealth];
 const PANELS_EVERY = 140; // ms; only the arena is worth every update
 const dark = matchMedia("(prefers-color-scheme: dark)");
 let asked = false,
@@ -39,36 +41,24 @@ function draw() {
   drawHeader();
   if (!store.facts.rig) return;
   const own = store.facts.reel ? [drawPlayer] : [drawModels, drawRecorder];
-  for (const panel of [
-    drawPlots,
-    drawCamera,
-    drawRays,
-    drawFit,
-    drawActivity,
-    drawCalibration,
-    drawHealth,
-    ...own,
-  ])
-    panel();
+  for (const panel of [...LEFT, ...own, drawPlots, ...RIGHT]) panel();
+}
+
+function describeLink() {
+  if (!store.connected) return ["Reconnecting", "bad"];
+  if (offline()) return ["Silent", "bad"];
+  return store.facts.reel ? ["Playback", "busy"] : ["Live", "good"];
 }
 
 function drawHeader() {
   const { rig, reel, latch } = store.facts;
   document.body.classList.toggle("playback", Boolean(reel));
   document.body.classList.toggle("offline", offline());
-  const [state, tone] = !store.connected
-    ? ["Reconnecting", "bad"]
-    : offline()
-      ? ["Silent", "bad"]
-      : reel
-        ? ["Playback", "busy"]
-        : ["Live", "good"];
+  const [state, tone] = describeLink();
   write($("link"), state, `pill ${tone}`);
   $("offline").hidden = !offline() || !rig;
-  write(
-    $("offline"),
-    `${store.connected ? "The rig has fallen silent" : "The connection is lost"}. What you see is not current.`,
-  );
+  const cause = store.connected ? "The rig has fallen silent" : "The connection is lost";
+  write($("offline"), `${cause}. What you see is not current.`);
   $("latched").hidden = !latch?.stopped;
   for (const button of document.querySelectorAll(".order")) button.disabled = !store.connected;
   if (!rig) return;

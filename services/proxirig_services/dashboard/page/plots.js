@@ -1,7 +1,7 @@
 // Rolling plots of the last seconds. Pointing at one reads all of them at that moment.
 
 import { begin, colours, disc, label, line, roundStep } from "./canvas.js";
-import { $, fill, make, markStale, number } from "./dom.js";
+import { $, cm, fill, make, markStale, number } from "./dom.js";
 import { SPAN, staleness, store } from "./store.js";
 
 const [LEFT, RIGHT, TOP, BOTTOM] = [42, 12, 10, 22]; // margins in pixels
@@ -10,66 +10,48 @@ const KINDS = { infrared: "Infrared", sonar: "Sonar", tof: "ToF" };
 let kind = null,
   pointedAge = null;
 
-const cm = (metres) => (metres == null ? null : 100 * metres);
-
 export function drawPlots() {
-  const { rig } = store.facts,
-    { ray } = store;
-  const kinds = [...new Set(rig.sensors.map((sensor) => sensor.kind))];
+  const { rig } = store.facts;
+  plotReadings(rig.sensors);
+  plotDistance(rig, store.ray);
+  plotVelocity($("v-plot"), 0, [0, 0.1]);
+  plotVelocity($("omega-plot"), 1, [-1, 1]);
+}
+
+function plotReadings(sensors) {
+  const kinds = [...new Set(sensors.map((sensor) => sensor.kind))];
   if (!kinds.includes(kind)) kind = kinds[0];
   fill($("kinds"), [kinds, kind], () =>
     kinds.map((one) =>
       make("button", { ariaPressed: one === kind, onclick: () => (kind = one) }, KINDS[one]),
     ),
   );
-  const sensors = rig.sensors
-    .map((sensor, i) => ({ ...sensor, i }))
-    .filter((sensor) => sensor.kind === kind);
-  plot(
-    $("raw-plot"),
-    { least: [0, 1e-3], digits: 0, listed: true },
-    sensors.map(({ name, codes, i }, place) => ({
-      name,
-      width: 1.1,
-      colour: `oklch(0.68 0.14 ${255 + (360 * place) / sensors.length})`,
-      value: ({ raw }) => (codes.includes(raw[i]) ? null : raw[i]), // a code is no measurement
-    })),
-  );
-  plot(
-    $("distance-plot"),
-    { least: [0, cm(rig.reach)], digits: 1, band: (s) => [cm(s.low[ray]), cm(s.high[ray])] },
-    [
-      {
-        name: "true",
-        tone: "truth",
-        colour: colours.truth,
-        width: 1.2,
-        value: (s) => cm(s.truth[ray]),
-      },
-      {
-        name: rig.rays[ray].name,
-        tone: "busy",
-        colour: colours.accent,
-        width: 1.5,
-        value: (s) => cm(s.distance[ray]),
-      },
-    ],
-  );
-  [
-    ["v-plot", [0, 0.1]],
-    ["omega-plot", [-1, 1]],
-  ].forEach(([id, least], i) =>
-    plot($(id), { least, digits: 2 }, [
-      {
-        name: "told",
-        tone: "quiet",
-        colour: colours.quiet,
-        width: 1,
-        value: (s) => s.velocity[2 + i],
-      },
-      { name: "seen", tone: "good", colour: colours.plan, width: 1.5, value: (s) => s.velocity[i] },
-    ]),
-  );
+  const chosen = [...sensors.entries()].filter(([, sensor]) => sensor.kind === kind);
+  const series = chosen.map(([i, { name, codes }], place) => ({
+    name,
+    width: 1.1,
+    colour: `oklch(0.68 0.14 ${255 + (360 * place) / chosen.length})`,
+    value: ({ raw }) => (codes.includes(raw[i]) ? null : raw[i]), // a code is no measurement
+  }));
+  plot($("raw-plot"), { least: [0, 1e-3], digits: 0, listed: true }, series);
+}
+
+function plotDistance({ rays, reach }, ray) {
+  const along = (key) => (sample) => cm(sample[key][ray]);
+  const band = (sample) => [along("low")(sample), along("high")(sample)];
+  const { name } = rays[ray];
+  plot($("distance-plot"), { least: [0, cm(reach)], digits: 1, band }, [
+    { name: "true", tone: "truth", colour: colours.truth, width: 1.2, value: along("truth") },
+    { name, tone: "busy", colour: colours.accent, width: 1.5, value: along("distance") },
+  ]);
+}
+
+function plotVelocity(section, part, least) {
+  const [seen, told] = [part, 2 + part].map((i) => (sample) => sample.velocity[i]);
+  plot(section, { least, digits: 2 }, [
+    { name: "told", tone: "quiet", colour: colours.quiet, width: 1, value: told },
+    { name: "seen", tone: "good", colour: colours.plan, width: 1.5, value: seen },
+  ]);
 }
 
 function plot(section, { least, digits, band, listed }, series) {

@@ -1,6 +1,6 @@
 // Each ray's estimate beside its true distance, and how well the model fits over all.
 
-import { $, fill, make, markStale, number, write } from "./dom.js";
+import { $, cm, fill, make, markStale, number, write } from "./dom.js";
 import { staleness, store } from "./store.js";
 
 const PARTS = ["rail", "interval", "estimate", "truth"];
@@ -29,8 +29,8 @@ export function drawRays() {
       stroke.setAttribute("x1", `${(100 * (from ?? 0)) / rig.reach}%`);
       stroke.setAttribute("x2", `${(100 * (to ?? 0)) / rig.reach}%`);
     });
-    write(estimated, number(distance == null ? null : 100 * distance, 1));
-    write(actual, number(truth == null ? null : 100 * truth, 1));
+    write(estimated, number(cm(distance), 1));
+    write(actual, number(cm(truth), 1));
     button.ariaPressed = i === store.ray;
   });
   const estimated = store.samples.findLast(({ distance }) => distance[0] != null);
@@ -61,26 +61,27 @@ function svg(tag, attributes) {
   return element;
 }
 
+function judge({ fit, model }) {
+  if (!model) return ["No model", "quiet"];
+  if (fit?.fits == null) return ["Measuring", "quiet"];
+  return fit.fits ? ["Fits", "good"] : ["Does not fit", "warn"];
+}
+
 export function drawFit() {
-  const { fit, model } = store.facts;
-  const [verdict, tone] = !model
-    ? ["No model", "quiet"]
-    : !fit
-      ? ["Measuring", "quiet"]
-      : fit.fits
-        ? ["Fits", "good"]
-        : ["Does not fit", "warn"];
+  const { fit } = store.facts;
+  const [verdict, tone] = judge(store.facts);
   write($("verdict"), verdict, `pill ${tone}`);
   write($("mape"), number(fit?.mape, 1, "%"));
   write($("expected"), number(fit?.expected, 1, "%"));
   write($("inside"), number(fit?.inside, 0, "%"));
-  $("misfit").hidden = !fit || fit.fits;
+  $("misfit").hidden = fit?.fits !== false;
   if ($("misfit").hidden) return;
   const before =
     fit.expected == null ? "" : `, against ${number(fit.expected, 0, "%")} at calibration`;
   write(
     $("misfit-why"),
-    `Its distances are off by ${number(fit.mape, 0, "%")}${before}. If the light or the surfaces have ` +
-      "changed, calibrate again. If obstacles have moved, update the arena file.",
+    `Its distances are off by ${number(fit.mape, 0, "%")}${before}. ` +
+      "If the light or the surfaces have changed, calibrate again. " +
+      "If obstacles have moved, update the arena file.",
   );
 }

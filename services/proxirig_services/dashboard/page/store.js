@@ -45,10 +45,3 @@ export function staleness(t, topic) {
   if (age <= store.facts.rig.max_ages[topic] + GRACE) return "";
   return `Stale, ${age < 120 ? `${Math.round(age)} s` : `${Math.round(age / 60)} min`} old`;
 }
-
-/** The task under way. If control died in it, only the gateway says that it is over. */
-export function runningTask() {
-  const { task, permit } = store.facts;
-  const orphan = permit && permit.task !== task?.id && permit.t > task?.t + 1;
-  return task?.state === "running" && !orphan ? task : null;
-}

@@ -6,6 +6,10 @@ import { store } from "./store.js";
 
 const MARGIN = 44; // pixels
 const DRAG = 6; // pixels that a press may wander and still be a click
+const OPEN_FLOOR = [
+  [-1, -1],
+  [1, 1],
+];
 const canvas = $("arena");
 let view = { x: 0, y: 0, scale: 100 }; // its centre, and pixels per metre
 let fitted = true,
@@ -57,17 +61,10 @@ function boundsOf({ walls = [], cylinders = [] }, fence) {
       [x + r, y + r],
     ]),
   ];
+  // So few walls enclose nothing.
+  if (walls.length <= 2) points.push(...(fence ?? OPEN_FLOOR));
   const box = { left: Infinity, right: -Infinity, bottom: Infinity, top: -Infinity };
-  for (const point of walls.length > 2
-    ? points
-    : [
-        ...points,
-        ...(fence ?? [
-          [-1, -1],
-          [1, 1],
-        ]),
-      ])
-    grow(box, point);
+  for (const point of points) grow(box, point);
   return box;
 }
 
