@@ -1,7 +1,8 @@
-"""Simulated drives as the onboard camera sees them, with the truth beside each frame."""
+"""Drives as the onboard camera sees them, with the truth beside each frame."""
 
 import itertools
 import math
+import shutil
 from functools import partial
 from typing import NamedTuple
 
@@ -12,9 +13,15 @@ from proxirig.bus.messages import OnboardFrame, Pose, Sample, Truth, Wheels
 from proxirig.bus.serving import build
 from proxirig.bus.stepped import SteppedRunner
 from proxirig.files.recordings.writer import RecordingWriter
+from proxirig.files.table import NO_HINTS
+from proxirig.odometry import training
 from proxirig.odometry.camera import Camera
+from proxirig.odometry.clips import Clip
 from proxirig.odometry.model import Info, Model
 from proxirig.odometry.scale import export_gains
+from proxirig.odometry.survey import survey
+from proxirig.odometry.teacher import read_teacher
+from proxirig.progress import silent
 from proxirig.rig.config import Rig, RigFile
 from proxirig.vision.sources import image_of
 from proxirig.world.arena import Arena, box
@@ -137,3 +144,20 @@ def record(path, floor, seed, seconds, *, tracker=True, **camera):
             runner.send(Wheels(t=runner.now, left=left, right=right))
         writer.finish()
     return path
+
+
+def kitti_lesson(kitti, folder):
+    """The lesson and the sight of the first 100 real frames, and the true steps of the rest,
+    which are left in `folder / "rest"`."""
+    frames = sorted((kitti / "frames").iterdir())
+    for name, part in (("first", frames[:100]), ("rest", frames[99:])):
+        (folder / name).mkdir()
+        for frame in part:
+            shutil.copy(frame, folder / name)
+    lines = (kitti / "travel.csv").read_text().splitlines()
+    (travel := folder / "travel.csv").write_text("\n".join(lines[:101]))
+    first = survey(Clip(folder / "first"), None, lambda done: None)
+    teacher = read_teacher(travel, first.clip, None, NO_HINTS, first.times)
+    found = training.sight([first], None, silent)
+    truth = np.diff(np.loadtxt(lines[100:], delimiter=",")[:, 1])
+    return training.lesson_from([first], [teacher], found), found, truth

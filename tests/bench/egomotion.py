@@ -1,10 +1,12 @@
 """Distance from the onboard camera: long simulated runs, standing still, speed, and real frames."""
 
 import itertools
-import shutil
 import sys
 import tempfile
 import time
+from concurrent.futures import ProcessPoolExecutor
+from functools import partial
+from multiprocessing import get_context
 from pathlib import Path
 
 import numpy as np
@@ -12,27 +14,29 @@ import numpy as np
 from proxirig.files.table import NO_HINTS
 from proxirig.odometry import api, training
 from proxirig.odometry.clips import Clip
-from proxirig.odometry.model import Eye
+from proxirig.odometry.flow import Picture
+from proxirig.odometry.model import Eye, Model
 from proxirig.odometry.survey import survey
 from proxirig.odometry.teacher import read_teacher
 from proxirig.odometry.total import Total
 from proxirig.progress import silent
 from proxirig_services.simulator.onboard_settings import OnboardSettings
 from tests.conftest import DATA
-from tests.onboard import PERIOD, drive, record
+from tests.onboard import PERIOD, drive, kitti_lesson, record
 
 TRAINING_FLOORS, TRAINING_SECONDS = ("rubber", "wood"), 40
 TEST_FLOORS = ("tiles", "carpet", "terrazzo", "linoleum", "concrete")
 RUNS, METRES, FIRST_SEED = 50, 10.0, 1000
+KITTI = DATA / "kitti_00"
 
 
-def trained(folder):
-    """The camera's fit needs no teacher, so the default models all share one."""
-    clips = [
-        Clip(record(folder / f"{floor}.mcap", floor, seed, TRAINING_SECONDS))
-        for seed, floor in enumerate(TRAINING_FLOORS)
-    ]
-    surveys = [survey(clip, None, lambda done: None) for clip in clips]
+def surveyed(folder, seed, floor):
+    clip = Clip(record(folder / f"{floor}.mcap", floor, seed, TRAINING_SECONDS))
+    return survey(clip, None, lambda done: None)
+
+
+def trained(surveys):
+    """ONNX files by name. The camera's fit needs no teacher, so the default ones share it."""
     found = training.sight(surveys, None, silent)
 
     def lesson(kind):
@@ -47,17 +51,20 @@ def trained(folder):
         "default, wheels and the camera's height": training.train_default(wheels, found, height),
         "default, taught by the tracker": training.train_default(tracker, found, None),
     }
-    return {name: one.model for name, one in methods.items()}
+    return {name: one.model.content for name, one in methods.items()}
 
 
-def measured(models, moments):
-    """The true distance, and each way's measure of it."""
-    eyes = {m.info.method: Eye(m.info.size, m.info.camera) for m in models.values()}
+def measured(files, moments):
+    """The true distance, and each way's measure of it. All the ways share each picture."""
+    models = {name: Model(content) for name, content in files.items()}
+    eyes = {model.info.method: Eye(model.info.camera) for model in models.values()}
+    (size,) = {model.info.size for model in models.values()}
     features, rolled = {method: [] for method in eyes}, []
     for moment in moments:
         rolled.append(sum(moment.wheels) / 2)
+        picture = Picture(moment.image, size)
         for method, eye in eyes.items():
-            features[method].append(eye.see(moment.t, moment.image))
+            features[method].append(eye.see(moment.t, picture))
     distances = {"wheels": np.abs(np.diff(rolled)).sum()}
     for name, model in models.items():
         total = Total(model.info.play)
@@ -67,55 +74,65 @@ def measured(models, moments):
     return moment.distance, distances
 
 
-def frames_a_second(model, moments):
-    stream, start = model.stream(), time.process_time()
-    for moment in moments:
-        stream.step(moment.t, moment.image)
-    return len(moments) / (time.process_time() - start)
+def long_run(files, number):
+    """Each way's error, in percent."""
+    floor = TEST_FLOORS[number % len(TEST_FLOORS)]
+    truth, distances = measured(files, drive(floor, FIRST_SEED + number, METRES))
+    errors = [100 * (distance / truth - 1) for distance in distances.values()]
+    print(f"Run {number + 1} of {RUNS}, {floor}: {np.round(errors, 2)}", file=sys.stderr)
+    return errors
 
 
-def simulated(folder):
-    models, errors = trained(folder), []
-    minute = round(60 / PERIOD)
-    _, still = measured(models, itertools.islice(drive("linoleum", 900, still=True), minute))
-    moments = list(itertools.islice(drive("tiles", 901), 500))
-    rates = {name: f"{frames_a_second(model, moments):.0f}" for name, model in models.items()}
-    for run, floor in zip(range(RUNS), itertools.cycle(TEST_FLOORS)):
-        truth, distances = measured(models, drive(floor, FIRST_SEED + run, METRES))
-        errors.append([100 * (distance / truth - 1) for distance in distances.values()])
-        print(f"Run {run + 1} of {RUNS}, {floor}: {np.round(errors[-1], 2)}", file=sys.stderr)
-    errors = np.abs(errors).T
+def minute_still(files):
+    moments = itertools.islice(drive("linoleum", 900, still=True), round(60 / PERIOD))
+    return measured(files, moments)[1]
+
+
+def frames_a_second(files):
+    moments, rates = list(itertools.islice(drive("tiles", 901), 500)), {}
+    for method, model in {one.info.method: one for one in map(Model, files.values())}.items():
+        stream, start = model.stream(), time.process_time()
+        for moment in moments:
+            stream.step(moment.t, moment.image)
+        rates[method] = len(moments) / (time.process_time() - start)
+    return rates
+
+
+def simulated(pool, files):
+    runs = pool.map(partial(long_run, files), range(RUNS))
+    still, rates = pool.submit(minute_still, files), pool.submit(frames_a_second, files)
+    errors = np.abs(list(runs)).T
     print(
-        f"| {RUNS} runs of {METRES:g} m | error (%) | worst (%) | beats the wheels (% of runs) "
-        "| a minute still (mm) | frames a second |\n|---|---|---|---|---|---|"
+        "| method | error (%) | worst (%) | beats the wheels (% of runs) | a minute still (mm) |"
+        "\n|---|---|---|---|---|"
     )
-    for name, own in zip(still, errors, strict=True):
+    for (name, crept), own in zip(still.result().items(), errors, strict=True):
         better = "" if name == "wheels" else f"{100 * (own < errors[0]).mean():.0f}"
         print(
             f"| {name} | {own.mean():.2f} ± {own.std():.2f} | {own.max():.2f} | {better} "
-            f"| {1000 * still[name]:.2f} | {rates.get(name, '')} |"
+            f"| {1000 * crept:.2f} |"
         )
+    print("\nFrames a second:", ", ".join(f"{m} {rate:.0f}" for m, rate in rates.result().items()))
 
 
-def real(folder, kitti):
-    frames, lines = sorted((kitti / "frames").iterdir()), (kitti / "travel.csv").read_text()
-    for name, part in (("first", frames[:100]), ("rest", frames[99:])):
-        (folder / name).mkdir()
-        for frame in part:
-            shutil.copy(frame, folder / name)
-    (travel := folder / "first.csv").write_text("\n".join(lines.splitlines()[:101]))
-    steps = np.diff(np.loadtxt(kitti / "travel.csv", delimiter=",", skiprows=1)[:, 1])
-    guesses = {"the mean training speed": steps[:99].mean(), "the last training speed": steps[98]}
-    for method in ("paper", "default"):
-        api.train(folder / "first", folder / method, travel=travel, method=method)
-        guesses[method] = np.diff(api.predict(folder / method, folder / "rest").distance)
-    print("\n| KITTI 00, after the first 100 frames | error a step (m) |\n|---|---|")
-    for name, guess in guesses.items():
-        print(f"| {name} | {np.abs(guess - steps[99:]).mean():.3f} |")
+def real(folder):
+    lesson, found, truth = kitti_lesson(KITTI, folder)
+    steps = lesson.taught[:, 0]
+    guesses = {"the mean training speed": steps.mean(), "the last training speed": steps[-1]}
+    for one in (training.train_paper(lesson, 0), training.train_default(lesson, found, None)):
+        guesses[one.model.info.method] = np.diff(api.predict(one.model, folder / "rest").distance)
+    rows = (f"| {name} | {np.abs(guess - truth).mean():.3f} |" for name, guess in guesses.items())
+    return "\n".join(["\n| estimate | error a step (m) |", "|---|---|", *rows])
 
 
 def main():
-    with tempfile.TemporaryDirectory() as folder:
-        simulated(Path(folder))
-        if (DATA / "kitti_00").is_dir():
-            real(Path(folder), DATA / "kitti_00")
+    with (
+        tempfile.TemporaryDirectory() as scratch,
+        ProcessPoolExecutor(mp_context=get_context("spawn")) as pool,
+    ):
+        folder = Path(scratch)
+        surveys = pool.map(partial(surveyed, folder), itertools.count(), TRAINING_FLOORS)
+        on_real_frames = KITTI.is_dir() and pool.submit(real, folder)
+        simulated(pool, trained(list(surveys)))
+        if on_real_frames:
+            print(on_real_frames.result())

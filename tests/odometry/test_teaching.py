@@ -1,4 +1,4 @@
-import shutil
+from dataclasses import replace
 
 import numpy as np
 import pytest
@@ -9,9 +9,8 @@ from proxirig.files.table import NO_HINTS
 from proxirig.odometry import api, paper, training
 from proxirig.odometry.clips import Clip
 from proxirig.odometry.scale import fit_gains, gripping_height
-from proxirig.odometry.survey import survey
 from proxirig.odometry.teacher import read_teacher
-from proxirig.progress import silent
+from tests.onboard import kitti_lesson
 
 TIMES = np.arange(4) / 10
 
@@ -85,21 +84,12 @@ def test_the_papers_network_follows_its_gradient_and_schedule():
 
 
 def test_on_real_frames_it_halves_the_error_of_the_best_guess(data, tmp_path):
-    frames = sorted((data / "kitti_00" / "frames").iterdir())
-    for name, part in (("first", frames[:100]), ("rest", frames[99:])):
-        (tmp_path / name).mkdir()
-        for frame in part:
-            shutil.copy(frame, tmp_path / name)
-    lines = (data / "kitti_00" / "travel.csv").read_text().splitlines()
-    (travel := tmp_path / "travel.csv").write_text("\n".join(lines[:101]))
-    first = survey(Clip(tmp_path / "first"), None, lambda done: None)
-    teacher = read_teacher(travel, first.clip, None, NO_HINTS, first.times)
-    found = training.sight([first], None, silent)
-    lesson = training.lesson_from([first], [teacher], found)
+    lesson, found, truth = kitti_lesson(data / "kitti_00", tmp_path)
     model = training.train_default(lesson, found, None).model
 
     steps = np.diff(api.predict(model, tmp_path / "rest").distance)
-    truth = np.diff(np.loadtxt(lines[100:], delimiter=",")[:, 1])
     assert np.abs(steps - truth).mean() < 0.11 / 2
+    in_cm = replace(lesson, taught=100 * lesson.taught)
+    assert "--unit" in training.train_default(in_cm, found, None).remarks[0]
     with pytest.raises(InputError, match="turns too little"):
         training.train_default(lesson, found, 1.65)

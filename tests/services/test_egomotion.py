@@ -1,22 +1,18 @@
-import csv
-import json
-from itertools import islice
+import math
 
-import cv2
-import numpy as np
 import pytest
 from typer.testing import CliRunner
 
-from proxirig.bus.messages import Egomotion, Notice, Sample, Truth, Wheels
+from proxirig.bus.messages import Desired, Egomotion, Notice, Sample, Truth, Wheels
 from proxirig.bus.serving import build
 from proxirig.bus.stepped import SteppedRunner
 from proxirig.errors import InputError
-from proxirig.odometry import api
 from proxirig.rig.config import Rig, RigFile
 from proxirig.world.arena import Arena, box
+from proxirig.world.poses import wrap
 from proxirig_services.cli.egomotion import commands
-from tests.onboard import ROBOT, drive, ideal_model, record
-from tests.rigs import proxirig
+from tests.courses import Outing
+from tests.onboard import ROBOT, ideal_model
 
 
 def driven(folder, seconds, *, trained=True, settings=None, **onboard):
@@ -66,27 +62,27 @@ def test_without_a_model_it_says_how_to_make_one_but_a_named_one_must_exist(tmp_
         driven(tmp_path, 0.2, trained=False, settings={"model": "mine.onnx"})
 
 
-def test_a_recording_trains_a_model_that_reads_a_video_of_another_floor(tmp_path):
-    out, video, table = tmp_path / "model", tmp_path / "drive.avi", tmp_path / "drive.csv"
-    recording = record(tmp_path / "run.mcap", "rubber", 1, 5, tracker=False, tilt_deg=20.0)
-    summary = api.train(recording, out, height=0.05)
-    assert json.loads((out / "summary.json").read_text())["teacher"] == "wheels"
-    assert summary.methods["default"].mae < summary.methods["paper"].mae
-    assert summary.camera["tilt_deg"] == pytest.approx(20, abs=1)
-    assert (out / "report.html").read_text().count("<figure>") == 5
-    with pytest.raises(InputError, match="--force"):
-        api.train(recording, out)
+def test_with_the_tracker_lost_on_a_carpet_control_follows_the_camera(tmp_path):
+    def errors(*, camera):
+        outing = Outing(
+            Arena(walls=box(3, 3)),
+            choices={"avoidance": "braitenberg"},
+            simulator={"onboard": {"floor": "carpet"}},
+            egomotion={"model": str(model)},
+        )
+        if camera:
+            outing.runner.add(build("egomotion", "default", outing.tracker.rig))
+        wishes = outing.runner.watch(Desired)
+        outing.steer(0.25, 0.8, 0.8)
+        outing.runner.remove(outing.tracker)
+        outing.steer(0.25, 0.8, 1.5)
+        *place, heading = wishes[-1].pose
+        return math.dist(place, outing.place), abs(wrap(heading - outing.truth.theta))
 
-    moments = list(islice(drive("tiles", 5, tilt_deg=20.0), 40))
-    writer = cv2.VideoWriter(str(video), cv2.VideoWriter.fourcc(*"MJPG"), 20, (320, 240), False)
-    for image in [*(moment.image for moment in moments), *np.zeros((8, 240, 320), np.uint8)]:
-        writer.write(image)
-    writer.release()
-    assert "unknown at" in proxirig("egomotion", "predict", out, video, "--out", table).stderr
-    rows = list(csv.DictReader(table.read_text().splitlines()))
-    assert (len(rows), float(rows[0]["distance"])) == (48, 0)
-    assert float(rows[39]["distance"]) == pytest.approx(moments[-1].distance, rel=0.03)
-    assert (rows[-1]["distance"], rows[-1]["step"], rows[-1]["status"]) == ("", "", "unknown")
+    (model := tmp_path / "model.onnx").write_bytes(ideal_model().content)
+    (shift, turn), (wheels_shift, wheels_turn) = errors(camera=True), errors(camera=False)
+    assert shift < wheels_shift / 3
+    assert turn < wheels_turn / 3
 
 
 def test_frames_without_a_teacher_are_refused(tmp_path):

@@ -36,10 +36,11 @@ class Odometer(Service):
     def __init__(self, rig: Rig) -> None:
         super().__init__(rig)
         self._settings = settings = rig.settings("egomotion", EgomotionSettings)
-        self._path = Path(rig.folder, settings.model)
+        path = Path(rig.folder, settings.model)
         # It runs without one at first, so that its camera's frames can be recorded for training.
-        untrained = settings.model == USUAL_MODEL and not self._path.exists()
-        model = None if untrained else Model.load(self._path)
+        untrained = settings.model == USUAL_MODEL and not path.exists()
+        model = None if untrained else Model.load(path)
+        self._lack = NO_MODEL.format(folder=path.parent) if untrained else ""
         self._stream = model and model.stream()
         scatter = model.info.scores.scatter / 100 if model and model.info.scores else 0.0
         self._slip = Slip(max(settings.slip, 2 * scatter))
@@ -53,9 +54,7 @@ class Odometer(Service):
 
     def start(self, stored: Message | None, now: float) -> Outputs:
         self._heard = now
-        yield from self._tell(
-            "" if self._stream else NO_MODEL.format(folder=self._path.parent), now
-        )
+        yield from self._tell(self._lack, now)
 
     @on(Readings)
     def roll(self, readings: Readings, now: float) -> None:
@@ -66,7 +65,7 @@ class Odometer(Service):
     def look(self, frame: OnboardFrame, now: float) -> Outputs:
         self._heard = now
         if not self._stream:
-            yield from self.start(None, now)
+            yield from self._tell(self._lack, now)
             return
         try:
             seconds, step, turn, total, adrift = self._stream.step(frame.t, image_of(frame))

@@ -75,24 +75,24 @@ class Model(ModelFile[Info]):
 
 
 class Eye:
-    """Frames in, the graph's inputs out: NaN where the frames show too little."""
+    """Pictures in, the graph's inputs out: NaN where the pictures show too little."""
 
-    def __init__(self, size: tuple[int, int], camera: Camera | None) -> None:
+    def __init__(self, camera: Camera | None) -> None:
         cv2.setNumThreads(1)  # on pictures this small, more threads only spin
         keep_freed_memory()
-        self._size, self._optics = size, camera and Optics(camera)
+        self._optics = camera and Optics(camera)
         self._follower: Follower | None = None
-        self.picture: Picture | None = None  # the last
+        self._last: Picture | None = None
         self._t, self._interval = -math.inf, math.inf
 
-    def see(self, t: float, frame: Image) -> Floats:
-        last, picture, seconds = self.picture, Picture(frame, self._size), t - self._t
-        self.picture, self._t = picture, t
+    def see(self, t: float, picture: Picture) -> Floats:
+        last, seconds = self._last, t - self._t
+        self._last, self._t = picture, t
         follows = 0 < seconds < 3 * self._interval + GAP
         self._interval = seconds if seconds > 0 else math.inf
         if not self._optics:
             if last and follows:
-                return grid_features(plain_flow(last, picture), self._size)
+                return grid_features(plain_flow(last, picture), picture.size)
             return np.full(INPUTS, np.nan)
         if self._follower and follows:
             return self._follower.advance(picture, seconds)
@@ -104,13 +104,13 @@ class Stream:
     """One camera's frames as they arrive."""
 
     def __init__(self, model: Model) -> None:
-        self._model, self._eye = model, Eye(model.info.size, model.info.camera)
+        self._model, self._eye = model, Eye(model.info.camera)
         self._total = Total(model.info.play)
         self._t: float | None = None
 
     def step(self, t: float, frame: Image) -> Step:
         """`frame` is grey, and of any size with the shape that the model was trained on."""
-        features = self._eye.see(t, frame)
+        features = self._eye.see(t, Picture(frame, self._model.info.size))
         last, self._t = self._t, t
         if last is None:
             return Step(0.0, 0.0, 0.0 if self._model.info.camera else None, 0.0, False)

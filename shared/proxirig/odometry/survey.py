@@ -8,7 +8,7 @@ from proxirig.arrays import Floats, Mask
 from proxirig.errors import InputError
 from proxirig.odometry.camera import Camera
 from proxirig.odometry.clips import Clip, Share
-from proxirig.odometry.flow import working_size
+from proxirig.odometry.flow import Picture, working_size
 from proxirig.odometry.grid import SIDE, SPEED
 from proxirig.odometry.model import Eye
 from proxirig.odometry.mounting import Pair
@@ -39,19 +39,19 @@ class Survey:
 def survey(clip: Clip, size: tuple[int, int] | None, progress: Share) -> Survey:
     times: list[float] = []
     rows: list[Floats] = []
-    samples, eye = (_Sample(), _Sample()), None
+    samples, eye, before = (_Sample(), _Sample()), Eye(None), None
     for t, frame in clip.watched(progress):
         with clip.blamed(len(times)):
             size = size or working_size(*frame.shape[::-1])
-            eye = eye or Eye(size, None)
-            before = eye.picture
-            features = eye.see(t, frame)
+            picture = Picture(frame, size)
+        features = eye.see(t, picture)
         times.append(t)
-        if before and eye.picture:
+        if before:
             rows.append(features)
             if features[SPEED] > MOVING:
                 turning = abs(np.median(features[: SIDE * SIDE])) > 0.7 * features[SPEED]
-                samples[int(turning)].offer(len(rows) - 1, (before, eye.picture))
+                samples[int(turning)].offer(len(rows) - 1, (before, picture))
+        before = picture
     if size is None or len(times) < FEWEST_FRAMES:
         raise InputError(
             f"{clip.path} has only {len(times)} frames. Training needs {FEWEST_FRAMES} or more, "
@@ -62,8 +62,9 @@ def survey(clip: Clip, size: tuple[int, int] | None, progress: Share) -> Survey:
 
 def follow(clip: Clip, camera: Camera, progress: Share) -> Floats:
     """[steps, 2]: the motion ahead in camera heights, and the turn."""
-    eye = Eye(camera.size, camera)
-    return np.array([eye.see(t, frame) for t, frame in clip.watched(progress)][1:])
+    eye = Eye(camera)
+    motions = [eye.see(t, Picture(frame, camera.size)) for t, frame in clip.watched(progress)]
+    return np.array(motions[1:])
 
 
 class _Sample:

@@ -28,6 +28,7 @@ FEWEST_STEPS = 12
 PLAY = 0.25  # of a usual step
 SURE_FOCAL = 0.02  # a height gives the scale only as well as the focal length is known
 WORST_SLIP = 0.4
+TALLEST = 3.0  # metres from the floor to the camera
 
 
 @dataclass(frozen=True)
@@ -123,6 +124,11 @@ def train_default(lesson: Lesson, found: Sight, height: float | None) -> Trained
             "there too, distances are too long by as much: give the camera's --height."
         )
     height = height or taught_height
+    if height > TALLEST:
+        remarks.append(
+            f"This puts the camera {height:.3g} m above the floor. If the travel is not in "
+            "metres, train again with --unit, such as --unit distance=cm."
+        )
     gains[:, 0] *= height / taught_height
     if abs(excess := taught_height / height - 1) > 0.02:
         remarks.append(f"The teacher counted {excess:+.1%} against the camera, mostly.")
