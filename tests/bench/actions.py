@@ -2,6 +2,8 @@
 
 import time
 from collections import Counter
+from concurrent.futures import ProcessPoolExecutor
+from multiprocessing import get_context
 from unittest.mock import patch
 
 import numpy as np
@@ -32,11 +34,11 @@ def accuracy():
     examples = read_examples(DATA / "wall_following/sensor_readings_24.csv", "OUTPUT")
     x, y = examples.values, np.array(examples.actions)
     cut = len(y) - len(y) // 4
-    print("| method | last quarter right, % | CPU s |\n|---|---|---|")
+    rows = ["| method | last quarter correct, % | CPU s |", "|---|---|---|"]
     for method in ("default", "paper"):
         began = time.process_time()
         _, summary = learn(examples, method)
-        print(f"| `{method}` | {summary.accuracy:.1f} | {time.process_time() - began:.1f} |")
+        rows.append(f"| `{method}` | {summary.accuracy:.1f} | {time.process_time() - began:.1f} |")
     tanh = MLPClassifier((20,), "tanh", solver="lbfgs", max_iter=2000, random_state=0)
     for name, rival in (
         ("20 tanh units", make_pipeline(StandardScaler(), tanh)),
@@ -44,7 +46,8 @@ def accuracy():
     ):
         began = time.process_time()
         score = 100 * rival.fit(x[:cut], y[:cut]).score(x[cut:], y[cut:])
-        print(f"| {name} | {score:.1f} | {time.process_time() - began:.1f} |", flush=True)
+        rows.append(f"| {name} | {score:.1f} | {time.process_time() - began:.1f} |")
+    return "\n".join(rows)
 
 
 def unguarded(self, desired, ranges):
@@ -55,7 +58,7 @@ def unguarded(self, desired, ranges):
 
 
 def wander(robot, model, seed):
-    """A row of the table. It ends at the first contact."""
+    """The figures of a row. It ends at the first contact."""
     entrant = Entrant(robot, model, avoidance="actions", simulator=MOVERS)
     runner = assemble(
         entrant.rig(seeded_arena(seed, robot.radius)), "inference", "control", "avoidance"
@@ -84,20 +87,32 @@ def wander(robot, model, seed):
     )
 
 
-def wandering():
-    print(
-        "\n| robot | arena | avoidance | seconds | contacts | metres | network says forward, % "
-        "| drives forward, % |\n" + "|---" * 8 + "|"
-    )
-    for name, seeds in ARENAS.items():
-        robot = load_robot(name)
-        (model,) = calibrated(robot, 0, ["default"], silent)
-        for seed in seeds:
-            print(f"| {name} | {seed} | `actions` | {wander(robot, model, seed)}", flush=True)
-            with patch.object(Actions, "steer", unguarded):
-                print(f"| {name} | {seed} | network alone | {wander(robot, model, seed)}")
+def both_ways(robot, model, seed):
+    guarded = wander(robot, model, seed)
+    with patch.object(Actions, "steer", unguarded):
+        alone = wander(robot, model, seed)
+    place = f"| {robot.name} | {seed} |"
+    return f"{place} `actions` | {guarded}\n{place} network alone | {alone}"
 
 
 def main():
-    accuracy()
-    wandering()
+    robots = {name: load_robot(name) for name in ARENAS}
+    with ProcessPoolExecutor(mp_context=get_context("spawn")) as pool:
+        models = {
+            name: pool.submit(calibrated, robot, 0, ["default"], silent)
+            for name, robot in robots.items()
+        }
+        scores = DATA.is_dir() and pool.submit(accuracy)
+        rows = [
+            pool.submit(both_ways, robots[name], *models[name].result(), seed)
+            for name, seeds in ARENAS.items()
+            for seed in seeds
+        ]
+        if scores:
+            print(scores.result(), end="\n\n")
+        print(
+            "| robot | arena | avoidance | seconds | contacts | metres | network says forward, % "
+            "| drives forward, % |\n" + "|---" * 8 + "|"
+        )
+        for row in rows:
+            print(row.result(), flush=True)
