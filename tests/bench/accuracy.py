@@ -36,9 +36,10 @@ def main():
     compare("e-puck, posts", fitted([reference.square_drive(DATA / "epuck_logs", epuck)]), [posts])
     compare("ENMT482, `training1`", fitted([from_labelled_log(enmt, sweep)]), [run], in_mm)
     both = fitted([from_labelled_log(enmt, log) for log in (sweep, first)])
-    compare(f"ENMT482, second half; lags {both['memory'].info.lags}", both, [second], in_mm)
+    compare("ENMT482, second half, trained on the rest", both, [second], in_mm)
     harsh = reference.harsh_clutter(100, seeds=(2, 3, 4))
     compare("simulator, harsh surfaces and light", fitted([reference.harsh_square(180)]), harsh)
+    print(f"\nLags found with the first half of `training1`, in s: {both['memory'].info.lags}")
     failures(models["memory"], clutter[0])
 
 
