@@ -38,9 +38,9 @@ def rig_status(client: Client) -> dict[str, Any]:
     return place | merged | {"ready": not waiting, "waiting_for": waiting, "services": services}
 
 
-def wait_until_ready(client: Client, patience: float = PATIENCE) -> None:
+def wait_until_ready(client: Client) -> None:
     """For orders given just after `up`. A service that has failed is not waited for."""
-    deadline = time.monotonic() + patience
+    deadline = time.monotonic() + PATIENCE
     while (status := rig_status(client))["waiting_for"]:
         notes = " ".join(one["note"] for one in status["services"].values() if one["note"])
         failed = any(one["state"] == "failed" for one in status["services"].values())

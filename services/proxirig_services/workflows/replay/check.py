@@ -92,19 +92,20 @@ class Replay:
         file = recording.rig.file
         changed = {name for name, one in services.items() if one != file.choices.get(name)}
         changed |= {"inference"} if model else set()
-        self.what_if = bool(changed)
+        self._what_if = bool(changed)
         self.actors: dict[str, Actor] = {}
         for name in names:
             choice, own_model = services.get(name), model if name == "inference" else None
             self.actors[name] = (
                 StandIn(name, self._window, choice, own_model)
                 if name in changed
-                else Actor(name, self._window, choice, pass_on=self.what_if)
+                else Actor(name, self._window, choice, pass_on=self._what_if)
             )
         # A class of the user's may read any topic. The built-in services read fewer.
         self._topics = None if services else READ_BY_BUILT_INS
         self._waiting: list[tuple[float, int, int, int, Callable[[], None]]] = []
         self._order, self._journals = count(), Sequences()
+        self._others: set[int] = set()  # the runs of services that are not replayed here
         self._times = dict.fromkeys(JOURNALLED, -math.inf)
         self._start: float | None = None
         self._end, self._seconds = math.inf, 0.0
@@ -118,7 +119,7 @@ class Replay:
                 self._take_journal(entry)
             elif entry.topic not in FRAMES:
                 self._window.add(entry)
-                if self.what_if:
+                if self._what_if:
                     self._offer(entry, now if sent is None else sent)
             if entry.topic == "readings" and sent is not None:
                 if sent < now - CUT:
@@ -142,6 +143,8 @@ class Replay:
         self._times, self._start, self._end = dict.fromkeys(JOURNALLED, -math.inf), None, math.inf
 
     def _take_journal(self, entry: Entry) -> None:
+        if entry.envelope.run in self._others:
+            return
         try:
             journal = entry.message()
         except codec.UndecodableError:
@@ -150,6 +153,7 @@ class Replay:
             return
         run, self._start = entry.envelope.run, journal.t if self._start is None else self._start
         if not (actor := self.actors.get(journal.service)):
+            self._others.add(run)
             return
         if lost := self._journals.missed_before("journal", entry.envelope):
             why = f"before {self._place(journal.t)}, {lost} of its journal messages are missing"
@@ -157,7 +161,10 @@ class Replay:
         if checkpoint := journal.checkpoint:
             step = partial(actor.take_checkpoint, checkpoint, run, journal.t)
             # A stand-in must exist before the messages that it wants are read.
-            step() if isinstance(actor, StandIn) else self._enqueue(actor, journal.t, step)
+            if isinstance(actor, StandIn):
+                step()
+            else:
+                self._enqueue(actor, journal.t, step)
         for call in journal.calls:
             self._enqueue(actor, call.now, partial(self._call, actor, call, run))
 

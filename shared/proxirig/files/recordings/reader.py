@@ -1,5 +1,6 @@
 """Reading a recording from its start, so that one with no end, after a crash, reads too."""
 
+import io
 import struct
 from collections.abc import Collection, Iterator
 from contextlib import suppress
@@ -8,8 +9,10 @@ from typing import NamedTuple
 
 import msgspec
 from mcap import records
+from mcap.data_stream import ReadDataStream
 from mcap.exceptions import EndOfFile, McapError
-from mcap.stream_reader import StreamReader, breakup_chunk
+from mcap.opcode import Opcode
+from mcap.stream_reader import StreamReader, get_chunk_data_stream
 from zstandard import ZstdError
 
 from proxirig.bus import codec
@@ -21,6 +24,8 @@ from proxirig.files.recordings.writer import FORMAT, METADATA
 from proxirig.rig.config import Rig
 
 LARGEST_CHUNK = 2**28
+RECORD = struct.Struct("<BQ")  # its opcode and length
+MESSAGE = struct.Struct("<HIQQ")  # its channel, sequence, log time and publish time
 
 
 class Entry(NamedTuple):
@@ -36,7 +41,6 @@ class Entry(NamedTuple):
 class Recording:
     def __init__(self, path: Path) -> None:
         self.path = path
-        self.complete = False  # known once it has been read to the end
         for record in self._records():
             if isinstance(record, records.Metadata) and record.name == METADATA:
                 self.rig = self._rig(record.metadata)
@@ -51,10 +55,12 @@ class Recording:
         sequences = Sequences()
         for record in self._records():
             if type(record) is records.Message and (topic := names.get(record.channel_id)):
-                with suppress(codec.UndecodableError):
+                try:
                     envelope = codec.peek(record.data)
-                    if sequences.missed_before(topic, envelope) is not None:
-                        yield Entry(topic, record.log_time, envelope, record.data)
+                except codec.UndecodableError:
+                    continue
+                if sequences.missed_before(topic, envelope) is not None:
+                    yield Entry(topic, record.log_time, envelope, record.data)
             elif isinstance(record, records.Channel) and (topics is None or record.topic in topics):
                 if record.message_encoding != "msgpack":
                     raise InputError(f"{self.path} was converted for viewers. Use its original.")
@@ -79,19 +85,34 @@ class Recording:
             raise InputError(f"{self.path} has a damaged rig description: {error}.") from error
 
     def _records(self) -> Iterator[records.McapRecord]:
-        size = self.path.stat().st_size
+        size, complete = self.path.stat().st_size, False
         with self.path.open("rb") as file:
             stream = StreamReader(file, emit_chunks=True, record_size_limit=LARGEST_CHUNK)
             try:
                 for record in stream.records:
-                    self.complete |= isinstance(record, records.DataEnd)
+                    complete |= isinstance(record, records.DataEnd)
                     if isinstance(record, records.Chunk):
-                        yield from breakup_chunk(record, validate_crc=True)
+                        yield from _contents(record)
                     else:
                         yield record
             except (EndOfFile, McapError, ZstdError, struct.error, ValueError) as error:
                 place = file.tell()
                 # A cut ends within the last record, and a power cut may leave zeros after it.
-                if place < size and not self.complete and file.read(2**20).strip(b"\0"):
+                if place < size and not complete and file.read(2**20).strip(b"\0"):
                     what = "is not an MCAP file" if place <= 8 else f"is damaged near byte {place}"
                     raise InputError(f"{self.path} {what}.") from error
+
+
+def _contents(chunk: records.Chunk) -> Iterator[records.McapRecord]:
+    """Its channels and messages. mcap's `breakup_chunk` would be a fifth of a replay's time."""
+    stream, size = get_chunk_data_stream(chunk, validate_crc=True)
+    data, end = stream.read(size), 0
+    while end < size:
+        opcode, length = RECORD.unpack_from(data, end)
+        start, end = end + RECORD.size, end + RECORD.size + length
+        if opcode == Opcode.MESSAGE:
+            channel, sequence, logged, published = MESSAGE.unpack_from(data, start)
+            payload = data[start + MESSAGE.size : end]
+            yield records.Message(channel, logged, payload, published, sequence)
+        elif opcode == Opcode.CHANNEL:
+            yield records.Channel.read(ReadDataStream(io.BytesIO(data[start:end])))
