@@ -1,9 +1,22 @@
-"""The examples of docs/services.md."""
+"""The examples of docs/services.md. tests/live/test_rig.py swaps services in."""
 
-from tests.manual import blocks
+from tests.manual import blocks, commands
+from tests.rigs import make_rig, proxirig, running
+
+UNNEEDED = "tracker", "labeler", "trainer", "control", "avoidance", "recorder", "dashboard"
 
 
 def test_the_example_service_runs():
     (example,) = blocks("docs/services.md", "python")
     exec(example, names := {})
     assert names["notices"]
+
+
+def test_a_model_made_with_a_ruler_is_loaded(tmp_path):
+    up, measure, train, load = commands("docs/services.md")
+    off = "".join(f'services.{name} = "off"\n' for name in UNNEEDED)
+    with running(make_rig(tmp_path / up[1], f"simulator.camera.rate = 0\n{off}")) as rig:
+        proxirig(*measure, "--step-cm", 8, input="\n" * 10, cwd=tmp_path)
+        proxirig(*train, cwd=tmp_path)
+        proxirig(*load, cwd=tmp_path)
+        assert rig.status()["model"] == load[1]
