@@ -1,39 +1,69 @@
-"""200 seeded faults against a driving rig of real processes. Simulated robot, real time."""
+"""200 seeded faults against driving rigs of real processes. Simulated robots, real time."""
 
 import random
 import sys
 import tempfile
+from concurrent.futures import ProcessPoolExecutor
+from functools import partial
 from pathlib import Path
 from statistics import median
 
 from tests.bench.rig_model import default_model
 from tests.live.faults import FAULTS, VITAL, campaign
 
+RIGS = 2  # side by side, since most of a trial is waiting
+STOPPING = (*VITAL, "simulator")
+LABELS = {
+    "simulator": "simulator, so that readings go stale",
+    "tracker": "tracker, whose short gaps are ridden out on odometry",
+}
+
 
 def main(count=200, seed=1):
     faults = [FAULTS[i % len(FAULTS)] for i in range(count)]
     random.Random(seed).shuffle(faults)
-    outcomes = []
+    with ProcessPoolExecutor(RIGS) as pool:
+        shares = [faults[n::RIGS] for n in range(RIGS)]
+        parts = pool.map(partial(strike, default_model()), shares, range(seed, seed + RIGS))
+        outcomes = [outcome for part in parts for outcome in part]
+    report(outcomes)
+    if wrong := [one for one in outcomes if not as_it_should(one)]:
+        sys.exit("\n".join(["These went wrong:", *map(str, wrong)]))
+
+
+def strike(model, faults, seed):
     with tempfile.TemporaryDirectory() as scratch:
-        for outcome in campaign(Path(scratch), default_model(), faults, seed):
-            outcomes.append(outcome)
-            print(outcome, file=sys.stderr)
-    sys.exit(report(outcomes))
+        return list(campaign(Path(scratch), model, faults, seed))
+
+
+def as_it_should(outcome):
+    """No contact, no robot that drove on, and none that was stopped for nothing."""
+    if outcome.victim in STOPPING:
+        return not outcome.contacts and not outcome.resumed
+    return not outcome.contacts and outcome.reason in ("", "it reached its goal")
 
 
 def report(outcomes):
-    """Returns how many went wrong: a contact, a robot that drove on, or one stopped for nothing."""
-    print("| fault | times | stop, median ms | stop, worst ms | drove on | contacts |")
-    print("|---|---|---|---|---|---|")
-    wrong = 0
-    for how, victim in dict.fromkeys(FAULTS):
-        these = [one for one in outcomes if (one.how, one.victim) == (how, victim)]
-        if vital := victim in (*VITAL, "simulator"):
-            stops = [1000 * one.stopped_after for one in these if not one.resumed]
-            times, drove_on = f"{median(stops):.0f} | {max(stops):.0f}", len(these) - len(stops)
-        else:
-            times, drove_on = "| ", sum(one.reason in ("", "it reached its goal") for one in these)
-        contacts = sum(one.contacts > 0 for one in these)
-        print(f"| {how} {victim} | {len(these)} | {times} | {drove_on} | {contacts} |")
-        wrong += contacts + (drove_on if vital else len(these) - drove_on)
-    return wrong
+    print("| fault | times | kill: median, worst ms | freeze: median, worst ms |")
+    print("|---|---|---|---|")
+    for victim in STOPPING:
+        kinds = [
+            [one for one in outcomes if (one.how, one.victim) == (how, victim)]
+            for how in ("kill", "freeze")
+        ]
+        times = " + ".join(str(len(kind)) for kind in kinds if kind)
+        print(f"| {LABELS.get(victim, victim)} | {times} | {' | '.join(map(stops, kinds))} |")
+    for label, how in (
+        ("labeler, trainer, recorder", "kill"),
+        ("bursts of 30 garbage messages", "garbage"),
+    ):
+        these = [one for one in outcomes if one.how == how and one.victim not in STOPPING]
+        verdict = "it drives on" if all(map(as_it_should, these)) else "WRONG"
+        print(f"| {label} | {len(these)} | {verdict} | |")
+
+
+def stops(outcomes):
+    if not all(map(as_it_should, outcomes)):
+        return "WRONG"
+    times = [1000 * one.stopped_after for one in outcomes]
+    return f"{median(times):.0f}, {max(times):.0f}" if times else ""

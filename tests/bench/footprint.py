@@ -17,7 +17,7 @@ import psutil
 
 from proxirig.bus.client import Client
 from proxirig.bus.messages import Labelled, Training, Truth
-from proxirig.bus.orders import Goto, Load
+from proxirig.bus.orders import Goto, Load, Release
 from proxirig.bus.publisher import Publisher
 from proxirig.calibration.dataset import Dataset, save_dataset
 from proxirig.files.recordings.reader import Recording
@@ -67,32 +67,41 @@ def driving(rig):
         thread.join()
 
 
-def start_and_answers(folder):
+def start(folder):
     starts = []
     for _ in range(5):
         began = time.perf_counter()
         with running(folder):
             starts.append(time.perf_counter() - began)
     row("`up` until ready", f"{median(starts):.1f} s")
-    with running(folder):
-        for words in (["--help"], ["status", folder], ["stop", folder]):
-            wall = median(timed([*COMMAND, *words])[0] for _ in range(9))
-            row(f"`{words[0]}`", f"{1000 * wall:.0f} ms")
-        timed([*COMMAND, "stop", folder, "--release"])
 
 
-def load(rig, state):
-    watched = {
-        name: one for name, one in processes(rig).items() if name not in ("simulator", "tracker")
-    }
-    before = {name: sum(one.cpu_times()[:2]) for name, one in watched.items()}
+def answers(rig):
+    walls = [
+        1000 * median(timed([*COMMAND, *words])[0] for _ in range(9))
+        for words in (["--help"], ["status", rig.folder], ["stop", rig.folder])
+    ]
+    row("`--help`, `status`, `stop`", "{:.0f}, {:.0f} and {:.0f} ms".format(*walls))
+    rig.client.order(Release())
+
+
+def load(rig):
+    """Percent of a core."""
+    watched = [one for name, one in processes(rig).items() if name not in ("simulator", "tracker")]
+    before = sum(sum(one.cpu_times()[:2]) for one in watched)
     time.sleep(20)
-    used = {name: 5 * (sum(one.cpu_times()[:2]) - before[name]) for name, one in watched.items()}
-    most = max(used, key=used.get)
+    return 5 * (sum(sum(one.cpu_times()[:2]) for one in watched) - before)
+
+
+def costs(rig):
+    at_rest = load(rig)
+    with driving(rig):
+        in_motion, memory = load(rig), processes(rig)["gateway"].memory_info().rss / 2**20
     row(
-        f"CPU {state}, simulator and tracker aside",
-        f"{sum(used.values()):.1f}% of a core; most: {most}, {used[most]:.1f}%",
+        "CPU, the simulator and the tracker aside",
+        f"{at_rest:.1f}% of a core at rest, {in_motion:.1f}% driving",
     )
+    row("the gateway's memory", f"{memory:.0f} MB")
 
 
 def busy_ring(rig):
@@ -108,7 +117,7 @@ def busy_ring(rig):
     while "trainer" not in labeler.readers:
         time.sleep(0.05)
         labeler.welcome()
-    for number in range(6):
+    for number in range(12):
         labeler.publish(Labelled(t=0.0, task=f"busy{number}", dataset=str(dataset)), 0.0)
 
     async def follow(page):
@@ -161,11 +170,10 @@ def an_hour(folder):
             while rig.latest(Truth).t < began + 60 * minute:
                 time.sleep(2)
             sizes.append({name: one.memory_info().rss / 2**20 for name, one in watched.items()})
-        growth = {name: sizes[1][name] - sizes[0][name] for name in watched}
-        most, contacts = max(growth, key=growth.get), rig.latest(Truth).contacts
+        assert rig.latest(Truth).contacts == 0
     row(
-        "most growth from minute 10 to 60 of driving",
-        f"{most}, {growth[most]:.1f} MB; {contacts} contacts",
+        "most growth of any service, from minute 10 to 60 of driving at the fast pace",
+        f"{max(sizes[1][name] - sizes[0][name] for name in watched):.1f} MB",
     )
 
 
@@ -173,15 +181,10 @@ def main(hour=True):
     default_model()
     print("| | |\n|---|---|")
     with tempfile.TemporaryDirectory() as scratch:
-        start_and_answers(folder := make_rig(Path(scratch, "rig")))
+        start(folder := make_rig(Path(scratch, "rig")))
         with running(folder) as rig:
-            load(rig, "at rest")
-            with driving(rig):
-                load(rig, "driving")
-                row(
-                    "the gateway's memory",
-                    f"{processes(rig)['gateway'].memory_info().rss / 2**20:.0f} MB",
-                )
+            answers(rig)
+            costs(rig)
         with (
             running(make_rig(Path(scratch, "busy"), 'services.labeler = "off"')) as rig,
             driving(rig),

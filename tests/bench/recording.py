@@ -32,7 +32,8 @@ def flood(folder):
         process.kill()
     lost = source.count - len(poses(folder / "recordings/rolling-new.mcap"))
     print(
-        f"| recorded for {SECONDS} s at {rate:,.0f} a second | {lost} lost, {cpu:.0f}% of a core |"
+        f"| recording {round(rate, -2):,.0f} messages a second for {SECONDS} s "
+        f"| {lost or 'none'} lost, {cpu:.0f}% of a core |"
     )
 
 
@@ -50,7 +51,7 @@ def drive(folder, seconds):
 def check(path, seconds):
     wall, megabytes = timed([*COMMAND, "replay", path, "--check"])
     print(
-        f"| `replay --check`, {seconds / 60:.0f} min "
+        f"| `replay --check`, {seconds / 60:.0f} minutes "
         f"| {seconds / wall:.0f} times real time, {megabytes:.0f} MB |"
     )
 
