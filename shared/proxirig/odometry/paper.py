@@ -8,7 +8,8 @@ from scipy.optimize import minimize
 
 from proxirig.arrays import Floats
 from proxirig.calibration.features.state import Array
-from proxirig.calibration.methods.graph import Graph, perceptron
+from proxirig.calibration.methods.graph import Graph
+from proxirig.calibration.methods.perceptron import add_perceptron, perceptron
 from proxirig.odometry.grid import INPUTS
 
 LAYERS = (INPUTS, 25, 10, 1)
@@ -51,7 +52,7 @@ def fit_network(training: Examples, test: Examples, random: np.random.Generator)
     matrices = [matrix.astype(float) for matrix in _matrices(found.x)]
     network = perceptron([m[:-1] for m in matrices], [m[-1] for m in matrices], "tanh")
     graph = Graph("flow", [INPUTS])
-    x = graph.network(graph.op("Div", graph.op("Sub", graph.input, middle), scale), network)
+    x = add_perceptron(graph, graph.op("Div", graph.op("Sub", graph.input, middle), scale), network)
     x = graph.op("Add", graph.op("Mul", x, spread), usual)
     expected = _forward(found.x, (inputs - middle) / scale)[-1] * spread + usual
     return Network(graph.export(x, "step", inputs, expected), spread * np.array(curves))

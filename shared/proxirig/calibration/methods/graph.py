@@ -6,9 +6,6 @@ from typing import Any
 import numpy as np
 import onnx
 from onnx import TensorProto, helper, numpy_helper
-from skl2onnx import convert_sklearn
-from skl2onnx.common.data_types import FloatTensorType
-from sklearn.neural_network import MLPRegressor
 
 from proxirig.arrays import Floats
 from proxirig.calibration.features.state import Array
@@ -49,16 +46,11 @@ class Graph:
         rise = self.op("ReduceSum", self.op("Mul", share, np.diff(to)), np.array([2]), keepdims=0)
         return self.op("Add", rise, to[:, 0])
 
-    def network(self, x: str, network: MLPRegressor) -> str:
-        """A scikit-learn network on [N, inputs]."""
-        inputs, outputs = network.coefs_[0].shape[0], network.coefs_[-1].shape[1]
-        converted = convert_sklearn(
-            network, "network", [(x, FloatTensorType([None, inputs]))], target_opset=OPSET
-        ).graph
-        self._nodes += converted.node
-        self._constants += converted.initializer
-        # skl2onnx flattens several outputs into one column.
-        return self.op("Reshape", converted.output[0].name, np.array([-1, outputs]))
+    def include(self, other: onnx.GraphProto) -> str:
+        """Another graph, whose input is named as a value of this one. Returns its output."""
+        self._nodes += other.node
+        self._constants += other.initializer
+        return str(other.output[0].name)
 
     def export(self, x: str, name: str, trial: Array, expected: Floats) -> bytes:
         """The graph that ends at `x`, once onnxruntime has given `expected` for `trial`."""
@@ -88,12 +80,3 @@ class Graph:
         kind = np.int64 if array.dtype.kind == "i" else np.float32
         self._constants.append(numpy_helper.from_array(array.astype(kind), name))
         return name
-
-
-def perceptron(weights: list[Floats], biases: list[Floats], activation: str) -> MLPRegressor:
-    """A fitted scikit-learn network with these layers."""
-    network = MLPRegressor(hidden_layer_sizes=[len(b) for b in biases[:-1]], activation=activation)
-    network.coefs_, network.intercepts_ = weights, biases
-    network.n_features_in_, network.n_outputs_ = len(weights[0]), len(biases[-1])
-    network.n_layers_, network.out_activation_ = len(weights) + 1, "identity"
-    return network

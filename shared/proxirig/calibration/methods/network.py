@@ -15,8 +15,9 @@ from sklearn.neural_network import MLPRegressor
 
 from proxirig.calibration.features.state import Array
 from proxirig.calibration.methods.bands import FREE_WEIGHT, TAIL
-from proxirig.calibration.methods.graph import Graph, perceptron
+from proxirig.calibration.methods.graph import Graph
 from proxirig.calibration.methods.lesson import Lesson
+from proxirig.calibration.methods.perceptron import add_perceptron, perceptron
 from proxirig.calibration.scores import NEAR, OVERLOOKED_BY
 
 BATCH = 512
@@ -85,7 +86,7 @@ class RayNetwork:
         def columns(x: str, start: int, end: int) -> str:
             return graph.op("Slice", x, np.array([start]), np.array([end]), np.array([1]))
 
-        outputs, choices = graph.network(inputs, self._network), 1 + self._anchors
+        outputs, choices = add_perceptron(graph, inputs, self._network), 1 + self._anchors
         options = graph.op(
             "Concat", columns(outputs, 0, 1), columns(inputs, 0, choices - 1), axis=1
         )

@@ -11,8 +11,9 @@ from scipy.linalg import LinAlgError, cho_factor, cho_solve
 
 from proxirig.arrays import Floats
 from proxirig.calibration.methods.bands import fit_bands
-from proxirig.calibration.methods.graph import Graph, perceptron
+from proxirig.calibration.methods.graph import Graph
 from proxirig.calibration.methods.lesson import Fit, Lesson
+from proxirig.calibration.methods.perceptron import add_perceptron, perceptron
 
 HIDDEN = 20
 VALIDATION = 15 / 85  # of the rows left once the 15% for testing are held out
@@ -57,7 +58,9 @@ def fit_paper(lesson: Lesson) -> Fit:
     estimates = np.clip(network.predict(scaled).reshape(labels.shape), 0, reach)
 
     graph = Graph("readings", [readings.shape[1]])
-    x = graph.network(graph.op("Div", graph.op("Sub", graph.input, x_middle), x_half), network)
+    x = add_perceptron(
+        graph, graph.op("Div", graph.op("Sub", graph.input, x_middle), x_half), network
+    )
     content = graph.export(graph.op("Clip", x, 0.0, reach), "distances", readings, estimates)
     return Fit(content, fit_bands(estimates[:checking], labels[:checking], reach))
 
