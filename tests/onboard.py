@@ -156,7 +156,7 @@ def kitti_lesson(kitti, folder):
             shutil.copy(frame, folder / name)
     lines = (kitti / "travel.csv").read_text().splitlines()
     (travel := folder / "travel.csv").write_text("\n".join(lines[:101]))
-    first = survey(Clip(folder / "first"), None, lambda done: None)
+    first = survey(Clip(folder / "first"), None, silent)
     teacher = read_teacher(travel, first.clip, None, NO_HINTS, first.times)
     found = training.sight([first], None, silent)
     truth = np.diff(np.loadtxt(lines[100:], delimiter=",")[:, 1])

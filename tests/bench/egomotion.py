@@ -32,7 +32,7 @@ KITTI = DATA / "kitti_00"
 
 def surveyed(folder, seed, floor):
     clip = Clip(record(folder / f"{floor}.mcap", floor, seed, TRAINING_SECONDS))
-    return survey(clip, None, lambda done: None)
+    return survey(clip, None, silent)
 
 
 def trained(surveys):

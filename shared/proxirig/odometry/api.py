@@ -11,9 +11,9 @@ from proxirig.api import File, Files, Tell, warn
 from proxirig.arrays import Floats
 from proxirig.errors import InputError
 from proxirig.files.table import NO_HINTS, Hints
-from proxirig.odometry.clips import Clip, is_recording, within
+from proxirig.odometry.clips import Clip, is_recording
 from proxirig.odometry.model import Model
-from proxirig.progress import Progress, silent
+from proxirig.progress import Progress, part_of, silent
 
 if TYPE_CHECKING:
     from proxirig.odometry.results import Summary
@@ -66,9 +66,7 @@ def train(
     surveys: list[Survey] = []
     teachers = []
     for number, (clip, table) in enumerate(zip(clips, tables, strict=True)):
-        shown = within(
-            progress, "Reading the frames", 0.25 * number / len(clips), 0.25 / len(clips)
-        )
+        shown = part_of(progress, 0.25 * number / len(clips), 0.25 * (number + 1) / len(clips))
         surveys.append(survey(clip, surveys[0].size if surveys else None, shown))
         teachers.append(read_teacher(table, clip, kinds[teacher], hints, surveys[-1].times))
         for note in dict.fromkeys(teachers[-1].notes):
@@ -76,7 +74,7 @@ def train(
     found = None
     if method == "default":
         fov = math.radians(fov_deg) if fov_deg else None
-        found = training.sight(surveys, fov, lambda stage, done: progress(stage, 0.25 + 0.6 * done))
+        found = training.sight(surveys, fov, part_of(progress, 0.25, 0.85))
     lesson = training.lesson_from(surveys, teachers, found)
     default = training.train_default(lesson, found, height) if found else None
     progress("Training the paper's network", 0.88)
@@ -97,7 +95,7 @@ def predict(
     stream = (model if isinstance(model, Model) else Model.load(model)).stream()
     clip = Clip(Path(frames), fps)
     rows: list[tuple[float | None, ...]] = []
-    for t, frame in clip.watched(within(progress, "Reading the frames", 0, 1)):
+    for t, frame in clip.watched("Reading the frames", progress):
         with clip.blamed(len(rows)):
             seen = stream.step(t, frame)
         rows.append((t, None if seen.adrift else seen.distance, seen.step, seen.turn))

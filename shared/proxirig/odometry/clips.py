@@ -1,6 +1,6 @@
 """The frames of one drive: a folder of images, a video, or a recording."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
 from functools import cached_property
@@ -12,9 +12,6 @@ from proxirig.errors import InputError
 from proxirig.files.recordings.reader import Recording
 from proxirig.progress import Progress
 from proxirig.vision.sources import FOLDER_RATE, count_frames, image_of, read_frames
-
-Share = Callable[[float], None]
-"""Hears what share of one stage is done."""
 
 
 @dataclass(frozen=True)
@@ -32,9 +29,9 @@ class Clip:
             return self._recorded()
         return read_frames(self.path, self.fps or FOLDER_RATE)
 
-    def watched(self, progress: Share) -> Iterator[tuple[float, Image]]:
+    def watched(self, stage: str, progress: Progress) -> Iterator[tuple[float, Image]]:
         for number, frame in enumerate(self.frames()):
-            progress(min(number / self._length, 1))
+            progress(stage, min(number / self._length, 1))
             yield frame
 
     @contextmanager
@@ -62,10 +59,6 @@ class Clip:
                 f"{self.path} holds no frames from the onboard camera. Set "
                 '`egomotion = "default"` under [services], and record with --frames.'
             )
-
-
-def within(progress: Progress, stage: str, start: float, share: float) -> Share:
-    return lambda done: progress(stage, start + done * share)
 
 
 def is_recording(path: Path) -> bool:

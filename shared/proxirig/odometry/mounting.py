@@ -5,7 +5,7 @@ the axle, and the floor shows which way is up. No teacher is needed for any of t
 """
 
 import math
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -27,8 +27,10 @@ from proxirig.odometry.camera import (
 from proxirig.odometry.flow import FEWEST_POINTS, Flow, Picture, plain_flow
 from proxirig.odometry.follower import DRIFT, look, planar
 from proxirig.odometry.solver import Beliefs, Problem, Solution, extent, motion_spread
+from proxirig.progress import Progress
 
 Pair = tuple[Picture, Picture]
+STAGE = "Fitting the camera"
 USUAL_FOV = math.radians(68)
 # The unknowns are the log of focal, then barrel, tilt, roll, pan and lever: how far each may stray.
 LEEWAY = np.array([0.3, 0.05, 1.0, 0.1, 0.1, 1.5])
@@ -56,9 +58,7 @@ class _Case(NamedTuple):
     motion: Floats
 
 
-def find_mounting(
-    pairs: Sequence[Pair], fov: float | None, progress: Callable[[float], None]
-) -> Mounting | None:
+def find_mounting(pairs: Sequence[Pair], fov: float | None, progress: Progress) -> Mounting | None:
     """From pairs of successive pictures in which the robot moved. None if they show too little."""
     if not pairs:
         return None
@@ -78,7 +78,7 @@ def find_mounting(
         for blur in TRIAL_BLURS:
             trial.step(blur)
         trials.append(trial)
-        progress(0.25 * len(trials) / len(STARTS + ODD_STARTS))
+        progress(STAGE, 0.25 * len(trials) / len(STARTS + ODD_STARTS))
     best = max(trials, key=lambda trial: trial.score)
 
     fit = _Fit(best.start, cases, leeway)
@@ -86,7 +86,7 @@ def find_mounting(
     for blur in ROUGH_BLURS:
         fit.step(blur)
     for matching in range(MATCHINGS):
-        progress(0.4 + 0.6 * matching / MATCHINGS)
+        progress(STAGE, 0.4 + 0.6 * matching / MATCHINGS)
         if not fit.match_again(pairs):
             return None
         for _ in range(STEPS_A_MATCHING):

@@ -7,11 +7,12 @@ import numpy as np
 from proxirig.arrays import Floats, Mask
 from proxirig.errors import InputError
 from proxirig.odometry.camera import Camera
-from proxirig.odometry.clips import Clip, Share
+from proxirig.odometry.clips import Clip
 from proxirig.odometry.flow import Picture, working_size
 from proxirig.odometry.grid import SIDE, SPEED
 from proxirig.odometry.model import Eye
 from proxirig.odometry.mounting import Pair
+from proxirig.progress import Progress
 
 FEWEST_FRAMES = 20
 MOST_PAIRS = 96  # of each kind
@@ -36,11 +37,11 @@ class Survey:
         return held
 
 
-def survey(clip: Clip, size: tuple[int, int] | None, progress: Share) -> Survey:
+def survey(clip: Clip, size: tuple[int, int] | None, progress: Progress) -> Survey:
     times: list[float] = []
     rows: list[Floats] = []
     samples, eye, before = (_Sample(), _Sample()), Eye(None), None
-    for t, frame in clip.watched(progress):
+    for t, frame in clip.watched("Reading the frames", progress):
         with clip.blamed(len(times)):
             size = size or working_size(*frame.shape[::-1])
             picture = Picture(frame, size)
@@ -60,11 +61,10 @@ def survey(clip: Clip, size: tuple[int, int] | None, progress: Share) -> Survey:
     return Survey(clip, size, np.array(times), np.array(rows), tuple(s.pairs for s in samples))
 
 
-def follow(clip: Clip, camera: Camera, progress: Share) -> Floats:
+def follow(clip: Clip, camera: Camera, progress: Progress) -> Floats:
     """[steps, 2]: the motion ahead in camera heights, and the turn."""
-    eye = Eye(camera)
-    motions = [eye.see(t, Picture(frame, camera.size)) for t, frame in clip.watched(progress)]
-    return np.array(motions[1:])
+    eye, frames = Eye(camera), clip.watched("Following the floor", progress)
+    return np.array([eye.see(t, Picture(frame, camera.size)) for t, frame in frames][1:])
 
 
 class _Sample:

@@ -10,7 +10,6 @@ from msgspec.structs import replace
 from proxirig.arrays import Floats, Mask
 from proxirig.errors import InputError
 from proxirig.odometry.camera import AHEAD, MOTION, Camera, Optics
-from proxirig.odometry.clips import within
 from proxirig.odometry.follower import look
 from proxirig.odometry.grid import INPUTS
 from proxirig.odometry.model import Info, Method, Model, Scores
@@ -20,7 +19,7 @@ from proxirig.odometry.scale import export_gains, fit_gains, gripping_height, st
 from proxirig.odometry.solver import Beliefs
 from proxirig.odometry.survey import Survey, follow
 from proxirig.odometry.teacher import Teacher
-from proxirig.progress import Progress
+from proxirig.progress import Progress, part_of
 
 FITTED_PAIRS, WATCHED_PAIRS = 48, 10  # of each kind; of each learning curve
 LAGS = np.arange(-50, 51) / 100  # seconds by which a teacher's clock may be late
@@ -64,13 +63,14 @@ class Sight:
 def sight(surveys: Sequence[Survey], fov: float | None, progress: Progress) -> Sight | None:
     """None if the frames do not show a floor and a motion over it."""
     pairs = [pair for kind in (0, 1) for _, pair in _sampled(surveys, kind, False, FITTED_PAIRS)]
-    mounting = find_mounting(pairs, fov, within(progress, "Fitting the camera", 0, 0.35))
+    mounting = find_mounting(pairs, fov, part_of(progress, 0, 0.35))
     if mounting is None:
         return None
-    share, seen = 0.65 / len(surveys), []
-    for number, one in enumerate(surveys):
-        shown = within(progress, "Following the floor", 0.35 + number * share, share)
-        seen.append(follow(one.clip, mounting.camera, shown))
+    following, count = part_of(progress, 0.35, 1), len(surveys)
+    seen = [
+        follow(one.clip, mounting.camera, part_of(following, n / count, (n + 1) / count))
+        for n, one in enumerate(surveys)
+    ]
     return Sight(mounting, seen)
 
 
