@@ -9,6 +9,7 @@ from pathlib import Path
 import psutil
 import pytest
 
+from tests.pages import with_pages
 from tests.rigs import COMMAND, alive, eventually, proxirig
 
 ROOT = Path(__file__).parents[2]
@@ -69,8 +70,12 @@ def test_the_plain_install_runs_a_model_and_names_what_else_needs(install, table
         == 0
     )
     assert 0.03 < float((tmp_path / "out.csv").read_text().splitlines()[1].split(",")[1]) < 0.08
+    (tmp_path / "table.csv").write_text("cm,ir\n10,531\n15,398\n20,322\n30,236\n40,189\n")
     refusal = installed("export", table_model, "--c", tmp_path / "c")
     assert "pip install 'proxirig[train] @ git+file://" in refusal.stderr
+    for words in (["train"], ["actions", "train"]):
+        refusal = installed(*words, tmp_path / "table.csv", "--out", tmp_path / "new")
+        assert "pip install 'proxirig[train]" in refusal.stderr
 
 
 def test_the_demo(install, tmp_path):
@@ -91,10 +96,18 @@ def test_the_demo(install, tmp_path):
 
 @pytest.mark.parametrize("number", [signal.SIGINT, signal.SIGKILL])
 def test_an_interrupted_demo_leaves_no_process(tmp_path, number):
+    async def look(page):
+        await page.until(lambda: page.facts.get("task", {}).get("mode") == "calibration")
+        assert not page.facts["rig"]["fast"]
+
+    watched = number == signal.SIGINT
+    command = [*COMMAND, "demo", *["--watch"] * watched]
     with subprocess.Popen(
-        [*COMMAND, "demo"], cwd=tmp_path, stderr=subprocess.PIPE, text=True
+        command, cwd=tmp_path, stdout=subprocess.PIPE, stderr=subprocess.PIPE, text=True
     ) as demo:
         next(line for line in demo.stderr if "wandering" in line)
+        if watched:
+            with_pages(demo.stdout.readline().split()[-1], 1, look)
         family = [child.pid for child in psutil.Process(demo.pid).children(recursive=True)]
         demo.send_signal(number)
         assert "Traceback" not in demo.stderr.read()
