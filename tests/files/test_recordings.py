@@ -230,6 +230,10 @@ def test_playing_onto_a_bus_with_filters(run, tmp_path):
     assert all(pose["x"] in recorded for pose in heard)
 
 
+def test_an_end_before_the_start_is_refused(run):
+    assert "before --start" in proxirig("replay", run, "--start", 5, "--end", 1, ok=False).stderr
+
+
 def test_a_real_rig_neither_takes_nor_hears_a_replay(run, tmp_path):
     from proxirig.bus.wiring import REPLAY, Wiring
 

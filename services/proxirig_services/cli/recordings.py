@@ -69,6 +69,8 @@ def replay(
     from proxirig_services.workflows.replay.play import Selection
 
     chosen = Selection(topic or (), start, math.inf if end is None else end, speed)
+    if chosen.end < start:
+        raise InputError(f"--end {chosen.end:g} is before --start {start:g}.")
     if not (check or model or service):
         _play(Recording(file), onto, chosen)
     elif onto or chosen != Selection():

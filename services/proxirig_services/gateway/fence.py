@@ -51,5 +51,5 @@ class Boundary:
         travel = speed * (now - pose.t + REACTION + abs(speed) / (2 * self._braking))
         ahead = pose.x + travel * math.cos(pose.theta), pose.y + travel * math.sin(pose.theta)
         depth = depth_inside(self.outline, *ahead)
-        leaving = depth < min(0.0, depth_inside(self.outline, pose.x, pose.y))
+        leaving = depth < 0 and depth < depth_inside(self.outline, pose.x, pose.y)
         return "it reached the fence" if leaving else None

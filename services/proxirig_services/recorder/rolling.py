@@ -8,6 +8,7 @@ from datetime import datetime
 from pathlib import Path
 
 import structlog
+from mcap.writer import MCAP0_MAGIC
 
 from proxirig.atomic import atomic_file
 from proxirig.bus.messages import Message
@@ -55,7 +56,7 @@ class RollingRecording(ThreadedPort):
 
     def _tidy_up(self) -> None:
         """A recording that was never finished ended in a crash, which is worth keeping."""
-        if self._newer.exists() and not self._newer.read_bytes().endswith(b"MCAP0\r\n"):
+        if self._newer.exists() and not _is_finished(self._newer):
             self._set_aside()
         self._older.unlink(missing_ok=True)
         self._newer.unlink(missing_ok=True)
@@ -88,6 +89,12 @@ class RollingRecording(ThreadedPort):
         if self._older.exists():
             before = self._older.rename(saved.with_suffix(".before.mcap"))
             threading.Thread(target=_join, args=(before, saved), daemon=True).start()
+
+
+def _is_finished(path: Path) -> bool:
+    with path.open("rb") as file:
+        file.seek(max(0, path.stat().st_size - len(MCAP0_MAGIC)))
+        return file.read() == MCAP0_MAGIC
 
 
 def _join(before: Path, saved: Path) -> None:

@@ -21,11 +21,6 @@ class FastRunner(LiveRunner):
         self._ledger = Ledger(name, self._inputs())
         self._last_ack: Ack | None = None
 
-    @property
-    def _dozes(self) -> bool:
-        """Ticks are messages."""
-        return False
-
     def _make_clock(self) -> TickedClock:
         return TickedClock()
 

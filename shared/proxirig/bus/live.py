@@ -19,17 +19,16 @@ from proxirig.bus.messages import Message
 from proxirig.bus.orders import ORDERS, Reply
 from proxirig.bus.outbox import Outbox
 from proxirig.bus.publisher import Publisher, has_input
+from proxirig.bus.roll_call import RollCall
 from proxirig.bus.service import Agenda, Exit, Job, Output, Service, handlers_of
 from proxirig.bus.shortcut import Shortcut
 from proxirig.bus.store import recall
 from proxirig.bus.subscriber import Delivery, Subscriber, without_moot
 from proxirig.bus.topics import TOPIC_OF, Topic
-from proxirig.bus.wiring import RECONNECT, Wiring
+from proxirig.bus.wiring import Wiring
 from proxirig.errors import InputError
-from proxirig.rig.places import holder
 from proxirig.rig.services import role_of
 
-START_PATIENCE = 10.0  # seconds to wait for the other services to listen
 LARGEST_ORDER = 32 * 2**20
 log = structlog.get_logger()
 
@@ -41,6 +40,8 @@ class LiveRunner:
         self._agenda = Agenda(service)
         self._wall_agenda = Agenda(service, wall_clock=True)
         self._clock = self._make_clock()
+        # Any other clock is set by messages, which must then be read as they come.
+        self._dozes = not service.wakes_for_messages and type(self._clock) is Clock
         self._port = service.port()
         self._publisher = Publisher(wiring, name)
         self._subscriber = Subscriber(wiring, name, self._inputs(), service.rig.robot)
@@ -54,11 +55,9 @@ class LiveRunner:
         wiring.bind(self._orders, name, "orders")
         journalled = role_of(name).journalled
         self._journal = Journalist(name, choice, service, self._publish) if journalled else None
-        self._born = time.monotonic()
+        self._roll_call = RollCall(wiring, name)
         self._started = False
         self._held: list[Delivery] = []  # what arrived before the start
-        self._supervisor = wiring.file.supervisor_of(name)
-        self._status: Status | None = None
         self._port_latest: dict[type, Message] = {}
         self._jobs = 0
 
@@ -83,10 +82,6 @@ class LiveRunner:
         """Hand it this one's messages directly."""
         self._outbox.housemates[mate.name] = mate._take_from_housemate
 
-    @property
-    def _dozes(self) -> bool:
-        return not self.service.wakes_for_messages
-
     def _make_clock(self) -> Clock:
         return Clock() if self.wiring.is_local("gateway") else FollowingClock()
 
@@ -97,9 +92,8 @@ class LiveRunner:
     # Starting and ending
 
     def _start_when_heard(self) -> None:
-        age = time.monotonic() - self._born
-        early = age < 3 * RECONNECT or (age < START_PATIENCE and self._unheard())
-        if self.service.waits_for_peers and (early or not self._clock.set):
+        heard = self._clock.set and self._roll_call.is_over(self._publisher.readers)
+        if self.service.waits_for_peers and not heard:
             return
         self._started, now = True, self._clock.now()
         if self._journal:
@@ -120,17 +114,6 @@ class LiveRunner:
         self._read_orders()
         self._wake_for_timers()
 
-    def _unheard(self) -> set[str]:
-        """The services on this host that are coming up but do not yet listen to this one."""
-        file, directory = self.wiring.file, self.wiring.directory
-        peers = {name for name in file.library_services if self.wiring.is_local(name)}
-        if self._status:
-            states = self._status.services
-            peers &= {name for name in states if states[name].state in ("starting", "running")}
-        elif not holder(directory, self._supervisor):
-            peers = {name for name in peers if holder(directory, name)}
-        return peers - self._publisher.readers - set(file.group_of(self.name))
-
     def _shut_down(self) -> None:
         systemd.notify("STOPPING=1")
         self._loop.finish()
@@ -149,7 +132,9 @@ class LiveRunner:
     def _read_messages(self) -> None:
         batch = self._subscriber.receive()
         for _, envelope, message in batch:
-            self._observe(envelope, message)
+            self._clock.observe(envelope, message)
+            if isinstance(message, Status):
+                self._roll_call.take(message)
         batch, self._held = without_moot(self._held + batch), []
         if not self._started:
             self._held = batch
@@ -170,11 +155,6 @@ class LiveRunner:
         if wanted := self._subscriber.hand(topic, envelope, message):
             self._loop.soon(self._read_messages)
         return wanted
-
-    def _observe(self, envelope: codec.Envelope, message: Message) -> None:
-        self._clock.observe(envelope, message)
-        if isinstance(message, Status) and message.supervisor == self._supervisor:
-            self._status = message
 
     def _handle(self, batch: list[Delivery]) -> None:
         for topic, envelope, message in batch:
