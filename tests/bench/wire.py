@@ -10,14 +10,13 @@ import signal
 import sys
 import tempfile
 import time
-import traceback
-from concurrent.futures import ProcessPoolExecutor
 from contextlib import ExitStack
 from multiprocessing import get_context
 from pathlib import Path
 
 import psutil
 
+from proxirig.bus.messages import Readings
 from proxirig.rig.config import RIG_FILE
 from proxirig.world.arena import load_arena
 from proxirig_services.gateway.drivers.motors import load_motors, motors_file
@@ -70,13 +69,16 @@ def main(*chosen):
 
 
 def side_by_side(jobs):
-    """Each job is a delay, a function and its arguments."""
-    with ProcessPoolExecutor(len(jobs), get_context("fork")) as pool:
-        begun = {name: pool.submit(attempt, *job) for name, job in jobs.items()}
-        return {name: future.result() for name, future in begun.items()}
+    """Each job is a delay, a function and its arguments. Not a pool: one crash would end it."""
+    forking, pipes = get_context("fork"), {}
+    for name, job in jobs.items():
+        pipes[name], sending = forking.Pipe(duplex=False)
+        with sending:
+            forking.Process(target=attempt, args=(sending, *job)).start()
+    return {name: outcome_of(pipe) for name, pipe in pipes.items()}
 
 
-def attempt(delay, function, *arguments):
+def attempt(pipe, delay, function, *arguments):
     def give_up(*_):
         raise RuntimeError(f"not done in {LONGEST} s")
 
@@ -84,12 +86,17 @@ def attempt(delay, function, *arguments):
     signal.alarm(LONGEST)
     try:
         time.sleep(delay)
-        return function(*arguments)
+        pipe.send(function(*arguments))
     except Exception as error:
-        traceback.print_exc()
-        return Failed((str(error).strip() or repr(error)).splitlines()[-1])
-    finally:
-        signal.alarm(0)
+        pipe.send(Failed((str(error).strip() or repr(error)).splitlines()[-1]))
+        raise
+
+
+def outcome_of(pipe):
+    try:
+        return pipe.recv()
+    except EOFError:
+        return Failed("its emulator crashed")
 
 
 def print_table(header, rows):
@@ -144,8 +151,10 @@ def whole_job(protocol):
         goal = [-math.copysign(arena.bounds()[3] / 3, now) for now in robot.body.pose[:2]]
         seconds = proxirig("goto", *goal, folder).stdout.split()[-2]
         assert not robot.body.contacts, f"{robot.body.contacts} contacts"
+        with rig.client.listen(Readings) as listener:
+            times = [one.t for one in listener.messages(5.0)]
         cells = (
-            f"{rig.status()['topics']['readings']['rate']:.0f}",
+            f"{(len(times) - 1) / (times[-1] - times[0]):.0f}",
             f"{psutil.Process(rig.pid('gateway')).memory_info().rss / 2**20:.0f}",
             f"{summary['mape']:.1f}",
             f"{summary['methods']['table']['mape']:.1f}",

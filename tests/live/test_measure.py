@@ -72,8 +72,11 @@ def test_another_table_is_never_written_over(tmp_path, khepera):
     book = ruler.Logbook(tmp_path / "a.csv", khepera)
     book.enter(0.1, SensorLog(np.arange(3.0), np.ones((3, 13))))
     own = book.path.read_text()
-    assert ruler.Logbook(book.path, khepera).has(0.1)
-    for text in ("a,b\n1,2\n3,4\n", own + "the lamp was on\n", own.replace(",0.1\n", ",0.2\n")):
+    for text in (own, own.replace("\n", ",\n")):
+        book.path.write_text(text)
+        assert ruler.Logbook(book.path, khepera).has(0.1)
+    noted = own + "the lamp was on\n", own.replace("\n", ",remark\n")
+    for text in ("a,b\n1,2\n3,4\n", own.replace(",0.1\n", ",0.2\n"), *noted):
         book.path.write_text(text)
         with pytest.raises(InputError, match="another --out"):
             ruler.Logbook(book.path, khepera)

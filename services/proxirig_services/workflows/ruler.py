@@ -104,12 +104,16 @@ class Logbook:
         """Only a table that could be written again with nothing lost."""
         table, robot = read_table(self.path), self._robot
         known = {plain(name): name for name in self._headers()}
-        names = [known.get(plain(header), "") for header in table.headers]
-        needed = {*robot.sensor_names, *robot.ray_names}
-        if all(names) and needed <= set(names) and len(set(names)) == len(names):
-            columns = dict(zip(names, table.numbers(range(len(names))).T, strict=True))
+        names = {
+            n: known.get(plain(header), "") for n, header in enumerate(table.headers) if header
+        }
+        found, needed = set(names.values()), {*robot.sensor_names, *robot.ray_names}
+        if "" not in found and needed <= found and len(found) == len(names):
+            values = table.numbers(range(len(table.headers))).T
+            columns = {name: values[n] for n, name in names.items()}
             rays = np.array([columns[name] for name in robot.ray_names])
-            if (rays == rays[0]).all() and not table.notes:
+            unnamed = np.delete(values, list(names), axis=0)  # a spreadsheet may save empty ones
+            if (rays == rays[0]).all() and np.isnan(unnamed).all() and not table.notes:
                 return columns
         raise InputError(
             f"{self.path} is not a table that `measure` wrote for {robot.name}, or has had notes "
