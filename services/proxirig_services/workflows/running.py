@@ -71,7 +71,8 @@ def _serve(name: str, rig: Rig, chosen: str | None) -> int:
         raise InputError(f"The rig file places the {name} on the host {rig.file.host_of(name)}.")
     group = rig.file.group_of(name)
     locks = [serving.take_place(wiring, member) for member in group]
-    take_turn(group)
+    if not rig.file.lockstep:  # where time waits for everyone, nobody is more urgent
+        take_turn(group)
     services = {}
     for member in group:
         choice = (member == name and chosen) or rig.file.choices[member]

@@ -15,7 +15,7 @@ from proxirig.bus.clocks import Clock, FollowingClock
 from proxirig.bus.housekeeping import HEARTBEAT, Call, Health, Status
 from proxirig.bus.journal import Journalist
 from proxirig.bus.loop import Loop
-from proxirig.bus.messages import Message
+from proxirig.bus.messages import Command, Message
 from proxirig.bus.orders import ORDERS, Reply
 from proxirig.bus.outbox import Outbox
 from proxirig.bus.publisher import Publisher, has_input
@@ -147,7 +147,9 @@ class LiveRunner:
 
     def _read_shortcut(self) -> None:
         if self._shortcut and (frame := self._shortcut.receive()) and self._started:
-            self._handle(self._subscriber.take_shortcut(frame))
+            self._handle(batch := self._subscriber.take_shortcut(frame))
+            if batch and batch[0][0].schema is Command:  # the ring has been run
+                self._outbox.flush()
 
     def _take_from_housemate(
         self, topic: Topic, envelope: codec.Envelope, message: Message

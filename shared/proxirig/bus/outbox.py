@@ -14,7 +14,7 @@ from proxirig.bus.store import store
 from proxirig.bus.topics import TOPIC_OF, Topic
 from proxirig.rig.config import Rig
 
-HEAD_START = 0.001  # of a message on the shortcut over the bus
+HEAD_START = 0.003  # of a message on the shortcut over the bus: time for the rest of the ring
 log = structlog.get_logger()
 
 

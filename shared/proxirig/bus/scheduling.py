@@ -23,8 +23,8 @@ def take_turn(services: Collection[str]) -> None:
         return
     if any(topic.urgent_for in services for topic in TOPICS.values()):
         _ask_for_short_slices()
-    elif not any(role_of(name).vital for name in services):
-        os.sched_setscheduler(0, os.SCHED_BATCH, os.sched_param(0))  # on waking, it waits
+    else:  # on waking it waits its turn, and so never interrupts the ring
+        os.sched_setscheduler(0, os.SCHED_BATCH, os.sched_param(0))
 
 
 def _give_way(niceness: int) -> None:

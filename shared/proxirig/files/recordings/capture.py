@@ -1,5 +1,6 @@
 """From a running rig's bus into a recording."""
 
+import os
 import secrets
 import threading
 import time
@@ -114,6 +115,8 @@ class Capture:
                 "gap", codec.encode(TOPICS["gap"], gap, self._gaps, self._run, sent), time_ns
             )
         writer.add(arrival.topic, arrival.payload, time_ns)
+        if arrival.topic in FRAMES:  # or whoever waits for this core waits for the whole batch
+            os.sched_yield()
 
 
 class Take:

@@ -11,6 +11,7 @@ from proxirig.rig.config import Rig
 
 FORMAT = 1
 METADATA = "proxirig"
+CHUNK_BYTES = 2**18  # compressing more at once would keep other processes waiting
 
 
 class RecordingWriter:
@@ -18,7 +19,7 @@ class RecordingWriter:
         self._file, self._encoding = file, encoding
         self._channels: dict[str, int] = {}
         # An index of every message would grow in memory for as long as the recording runs.
-        self._mcap = Writer(file, index_types=IndexType.CHUNK | IndexType.METADATA)
+        self._mcap = Writer(file, CHUNK_BYTES, index_types=IndexType.CHUNK | IndexType.METADATA)
         self._mcap.start(library="proxirig")
         about = {"format": str(FORMAT), "rig": msgspec.json.encode(rig).decode()}
         self._mcap.add_metadata(METADATA, about)
