@@ -170,11 +170,12 @@ def an_hour(folder):
             while rig.latest(Truth).t < began + 60 * minute:
                 time.sleep(2)
             sizes.append({name: one.memory_info().rss / 2**20 for name, one in watched.items()})
-        assert rig.latest(Truth).contacts == 0
+        contacts = rig.latest(Truth).contacts
     row(
         "most growth of any service, from minute 10 to 60 of driving at the fast pace",
         f"{max(sizes[1][name] - sizes[0][name] for name in watched):.1f} MB",
     )
+    assert not contacts, f"the robot touched something {contacts} times"
 
 
 def main(hour=True):
