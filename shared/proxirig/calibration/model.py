@@ -118,14 +118,16 @@ class Model(ModelFile[Info]):
         return readings.astype(np.float32), condition
 
     def _answer(self, inputs: Array, condition: Condition) -> Estimate:
-        return self._estimate(self._session.run(None, {self._input: inputs})[0], condition)
+        return self._estimate(inputs, self._session.run(None, {self._input: inputs})[0], condition)
 
-    def _estimate(self, outputs: Array, condition: Condition) -> Estimate:
+    def _estimate(self, inputs: Array, outputs: Array, condition: Condition) -> Estimate:
         # A free ray must read exactly reach, which float32 may have rounded down.
         answers = np.minimum(outputs.astype(float) * ROUNDING, self._reach)
         if self._inputs:
             ends = answers.reshape(len(condition.faulty), -1, 3)
             estimate = Estimate(ends[..., 0], ends[..., 1], ends[..., 2], condition.faulty)
+            for column in self._inputs.own_infrared:
+                estimate = self._caution.heed(estimate, inputs[:, column].reshape(len(ends), -1))
         else:
             estimate = Estimate(answers, *within_bands(answers, self._bands), condition.faulty)
         return self._caution.widen(estimate) if condition.any_faulty else estimate
@@ -156,7 +158,7 @@ class Stream:
         )
         inputs, condition = self._model._prepare(self._state, log)
         self._graph = self._graph or Rerun(self._model._session, inputs)
-        distance, low, high, faulty = self._model._estimate(self._graph(inputs), condition)
+        distance, low, high, faulty = self._model._estimate(inputs, self._graph(inputs), condition)
         return Estimate(distance[0], low[0], high[0], faulty[0])
 
     def state(self) -> bytes:

@@ -43,6 +43,30 @@ def test_working_sensors_are_not_blamed(models, unseen):
     assert np.mean([models["memory"].run(log).faulty for log in unseen]) < 0.002
 
 
+def on_a_wide_floor(log):
+    """Each infrared sensor sees nothing, and no sonar hears an echo."""
+    readings = np.full_like(log.readings, 1000)
+    for sensor in range(8):
+        blank = log.readings[log.distances[:, sensor] >= 0.4, sensor]
+        readings[:, sensor] = np.resize(blank[blank < np.quantile(blank, 0.8)], len(readings))
+    return replace(log, readings=readings, ambient=None)
+
+
+def test_on_a_wide_floor_silent_sonars_are_not_blamed_and_nothing_is_imagined(models, unseen):
+    estimate = models["memory"].run(on_a_wide_floor(unseen[0]))
+    assert not estimate.faulty[:, 8:].any()
+    assert (estimate.distance < 0.25).mean() < 0.02
+
+
+@pytest.mark.parametrize("sensor", range(8))
+def test_a_thing_that_is_suddenly_a_fingers_width_away_is_seen_at_once(models, unseen, sensor):
+    log = on_a_wide_floor(reference.rows(unseen[0], slice(600)))
+    log.readings[20::20, sensor] = 1020
+    estimate = models["memory"].run(log)
+    assert estimate.distance[20::20, sensor].max() < 0.1
+    assert (estimate.low <= estimate.distance).all()
+
+
 @pytest.mark.parametrize("how", ["dead", "stuck", "NaN"])
 @pytest.mark.parametrize("sensor", [0, 2, 5])
 def test_failed_infrared_is_named_and_spares_the_other_rays(models, unseen, sensor, how):

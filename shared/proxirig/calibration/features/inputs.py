@@ -71,10 +71,12 @@ class Inputs:
         recalled = bank.block(self._recall.columns.size)[self._recall.columns].T
         (blank,), identity = bank.block(1), bank.block(*identities(robot).shape).T
         anchors, others = list(recalled[: self._recall.anchors]), []
+        self.own_infrared: list[int] = []  # among the anchors: what each says by itself, just now
         for slot in slots(robot):
             spans = SPANS_BY_RANK[slot.rank] if slot.kind == "infrared" else (0,)
             distances = [picked(slot, distance[span], blank) for span in spans]
             if slot.rank == 0 and not self._recall.anchors:  # a track has weighed them already
+                self.own_infrared += [len(anchors)] if slot.kind == "infrared" else []
                 anchors.append(distances.pop(0))
             extras = [level[span] for span in spans]
             if slot.rank < 2:

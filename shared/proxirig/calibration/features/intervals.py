@@ -1,4 +1,4 @@
-"""Estimates with their 90% intervals, and what a faulty sensor does to them."""
+"""Estimates with their 90% intervals, and the rules that overrule a network."""
 
 from typing import NamedTuple
 
@@ -8,6 +8,9 @@ import numpy as np
 from proxirig.arrays import Floats, Mask
 from proxirig.calibration.features.layout import aligned
 from proxirig.world.robot import Robot
+
+GLARING = np.log(0.25)  # of the reach: an infrared reading this near is never noise
+GLARE_OFF = 1.5  # how much farther than it seems such a surface may be along the ray
 
 
 class Estimate(NamedTuple):
@@ -37,7 +40,7 @@ def within_bands(distance: Floats, bands: list[Floats]) -> tuple[Floats, Floats]
 
 
 class Caution:
-    """Widens the intervals of rays whose sensors have failed, whatever a network believes."""
+    """Whatever a network believes, a failed sensor is doubted and a glaring one is heeded."""
 
     def __init__(self, robot: Robot) -> None:
         own = aligned(robot)
@@ -46,6 +49,15 @@ class Caution:
         self._own = own.T * 1.0
         self._vouching = np.where(optical.any(axis=1, keepdims=True), optical, own).T * 1.0
         self._reach = robot.reach
+
+    def heed(self, estimate: Estimate, own: Floats) -> Estimate:
+        """`own` is the log of each ray's infrared distance, in reaches. A network has seen few
+        things come from nowhere to a finger's width, and may take one for a glitch."""
+        if own.min() >= GLARING:
+            return estimate
+        distance, low, high, faulty = estimate
+        near = np.where(own < GLARING, self._reach * np.exp(own), np.inf)
+        return Estimate(np.minimum(distance, GLARE_OFF * near), np.minimum(low, near), high, faulty)
 
     def widen(self, estimate: Estimate) -> Estimate:
         distance, low, high, faulty = estimate

@@ -90,7 +90,6 @@ def _habits(
 ) -> Habits:
     """Distances are in units of reach."""
     table = fit_lookup(readings, distances)
-    near = table.reading[table.distance < NEAR]
     too_near = nothing = NEVER
     lowest, highest = float(readings.min()), float(readings.max())
     ends = ((lowest, (-HUGE, lowest), 0), (highest, (highest, HUGE), -1))
@@ -105,6 +104,8 @@ def _habits(
         too_near = (sensor.too_near_code,) * 2
     if sensor.no_echo_code is not None:
         nothing = (sensor.no_echo_code,) * 2
+    # In a small arena a lost echo is mostly a near, slanted wall. Elsewhere it is not.
+    near = table.reading[(table.distance < NEAR) & ~_within(table.reading, nothing)]
 
     resting = _within(repeats.value, too_near) | _within(repeats.value, nothing)
     measured = repeats.seconds[~resting] if not resting.all() else repeats.seconds

@@ -14,7 +14,7 @@ import numpy as np
 from sklearn.neural_network import MLPRegressor
 
 from proxirig.calibration.features.state import Array
-from proxirig.calibration.methods.bands import FREE_WEIGHT, TAIL
+from proxirig.calibration.methods.bands import TAIL
 from proxirig.calibration.methods.graph import Graph
 from proxirig.calibration.methods.lesson import Lesson
 from proxirig.calibration.methods.perceptron import add_perceptron, perceptron
@@ -24,10 +24,11 @@ BATCH = 512
 ROUND = 60 * BATCH  # samples between changes of the learning rate
 LEARNING_RATE = 6e-3
 RELATIVE = 0.4  # 1 minimises MAPE itself, which imagines obstacles; 0 gives the median
-FREE_PULL = 2.2  # an imagined obstacle costs this many times an error of the same size
+FREE_PULL = 2.7  # an imagined obstacle costs this many times an error of the same size
 MISSED_PULL = 1.0  # and overlooking a near one costs this much more
 MODESTY = 0.7  # the cost of departing from a track, against that of an error of the same size
 INTERVAL_WEIGHT = 0.7
+FREE_WEIGHT = 0.2  # of a free ray in an interval: in full, they would push obstacles into its tail
 WIDEST = 2.0  # log of a half interval, itself in log distance
 
 

@@ -6,6 +6,7 @@ from scipy.signal import lfilter
 from proxirig.arrays import Floats
 
 OWN_SHARE = 0.5  # of paths that are taken from the drive
+GLANCING = 0.3  # of the others, in which it swings from side to side as the avoidance does
 
 
 def invent_velocity(
@@ -23,7 +24,11 @@ def invent_velocity(
     chosen = kinds[random.choice(len(kinds), legs, p=[0.35, 0.3, 0.2, 0.08, 0.07])]
     targets = chosen * random.uniform([0.5, -1], 1, (legs, 2)) * [speed, turn]
     ends = np.cumsum(random.uniform(6, 50, legs))
-    return smoothed(targets[ends.searchsorted(np.arange(rows)) % legs], period, 0.15)
+    velocity = smoothed(targets[ends.searchsorted(np.arange(rows)) % legs], period, 0.15)
+    if random.random() < GLANCING:
+        swings = np.sin(2 * np.pi * period * np.arange(rows) / random.uniform(0.5, 1.2))
+        velocity[:, 1] = velocity[:, 1] / 2 + top[1] * random.uniform(0.4, 1) * swings
+    return velocity
 
 
 def smoothed(values: Floats, period: float, seconds: float) -> Floats:

@@ -24,6 +24,7 @@ BROKEN = 0.07  # with a gap every few readings
 ODD_SURFACES = 0.2  # darker or brighter than any in the drive
 BLIND = 0.06  # with no reported motion
 FAILING = 0.2  # in which a sensor fails
+HALLS = 0.15  # in which far walls return no echo
 CHANGING = 0.15  # in which obstacles come and go
 SETTING = 5e-4  # reaches by which sensors and truth disagree throughout a run
 
@@ -51,6 +52,7 @@ class Dreamer:
     ) -> None:
         robot = self._robot = datasets[0].robot
         self._twins, self._odometry = twins, odometry
+        self._no_echo = np.array([sensor.no_echo_code for sensor in robot.sensors], float)
         self._head_on = faces_one_way(datasets, odometry)
         self._commanded = all(dataset.log.wheels is None for dataset in datasets)
         self._driven = np.concatenate([_velocity(dataset, odometry) for dataset in datasets])
@@ -59,7 +61,7 @@ class Dreamer:
         fastest = np.quantile(np.abs(self._driven), 0.98, axis=0)
         self._top = (
             max(1.5 * fastest[0], min(robot.max_speed or 0.7, 2 * robot.reach)),
-            0.0 if self._head_on else max(1.5 * fastest[1], min(robot.max_turn_rate or 3, 3)),
+            0.0 if self._head_on else max(1.5 * fastest[1], min(robot.max_turn_rate or 3, 4)),
         )
         mounts, self._rays = placements(robot, robot.sensors), placements(robot, robot.rays)
         self._body = robot.radius or float(np.hypot(*mounts[:, :2].T).max())
@@ -93,6 +95,11 @@ class Dreamer:
                 for twin, column in zip(self._twins, effective.T, strict=True)
             ]
         )
+        # What a sonar hears from beyond its reach depends on the room. In a hall it is nothing.
+        silence = (random.random(len(runs)) < HALLS) * random.uniform(0.5, 1.5, len(runs))
+        silent = random.random(readings.shape) < silence[run_of, None]
+        silent &= (effective >= FAR * self._robot.reach) & np.isfinite(readings + self._no_echo)
+        readings = np.where(silent, self._no_echo, readings)
         for run in np.split(readings, np.cumsum(lengths)[:-1]):
             if mishaps and random.random() < FAILING:
                 _fail(run[:, random.integers(run.shape[1])], random)
