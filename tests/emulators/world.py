@@ -6,7 +6,7 @@ import numpy as np
 
 from proxirig.world.rays import Scene
 from proxirig_services.simulator.body import Body
-from proxirig_services.simulator.sensors import Infrared, Sonars, Surroundings
+from proxirig_services.simulator.sensors import Infrared, Sonars
 from proxirig_services.simulator.settings import SimulatorSettings
 
 TICK = 0.01
@@ -22,9 +22,7 @@ class World:
         self.body = Body(chassis or robot.chassis(), settings.slip, body)
         self.body.put(scene, arena.start or (0.0, 0.0, 0.0), clock())
         self.on_tick = lambda: None
-        self._around = Surroundings(
-            scene, surfaces.uniform(*settings.reflectance, arena.obstacle_count)
-        )
+        self._shades = np.append(surfaces.uniform(*settings.reflectance, arena.obstacle_count), 0)
         self._infrared, self._sonars = Infrared(robot, settings, infrared), Sonars(robot, sonars)
 
     def advance(self):
@@ -36,11 +34,13 @@ class World:
 
     def infrared(self, bearings):
         """Proximity and ambient light, of the sensors at these angles."""
-        both = self._infrared.read(self._around, self.body.pose, self.body.now)
+        beams = self._infrared.beams(self.body.pose)
+        both = self._infrared.read(beams, self.body.scene.cast(beams), self._shades, self.body.now)
         return [self._pick(self._infrared.columns, values, bearings) for values in both]
 
     def sonar(self, bearings):
-        values = self._sonars.read(self.body.scene, self.body.pose_at, self.body.now)
+        beams = self._sonars.fire(self.body.pose_at, self.body.now)
+        values = self._sonars.read(self.body.scene.cast(beams))
         return self._pick(self._sonars.columns, values, bearings)
 
     def _pick(self, columns, values, bearings):

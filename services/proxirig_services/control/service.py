@@ -56,6 +56,7 @@ class State(Struct):
 class Control(Service):
     state: State
     law = staticmethod(facing_law)
+    wakes_for_messages = False
 
     def __init__(self, rig: Rig) -> None:
         super().__init__(rig)

@@ -8,7 +8,7 @@ import numpy as np
 
 from proxirig.arrays import Floats
 from proxirig.world.poses import compose, placements
-from proxirig.world.rays import Scene
+from proxirig.world.rays import Hits
 from proxirig.world.robot import Robot, Sensor
 from proxirig_services.simulator.body import Place
 from proxirig_services.simulator.settings import SimulatorSettings
@@ -62,14 +62,6 @@ INFRARED_PARTS = {"epuck": EPUCK_INFRARED}
 SONAR_PARTS = {"srf02-trio": SRF02}
 
 
-class Surroundings:
-    """Obstacles with their reflectances."""
-
-    def __init__(self, scene: Scene, reflectance: Floats) -> None:
-        self.scene = scene
-        self.reflectance = np.append(reflectance, 0.0)  # a miss is obstacle -1
-
-
 class Light:
     """Room light that wanders slowly, and is brighter from one side."""
 
@@ -96,14 +88,18 @@ class Infrared:
         self._light = Light(settings.light_change, random)
         self._random = random
 
-    def read(self, around: Surroundings, pose: Place, now: float) -> tuple[Floats, Floats]:
+    def beams(self, pose: Place) -> Floats:
+        return compose(np.array(pose), self._fans)
+
+    def read(
+        self, beams: Floats, hits: Hits, reflectance: Floats, now: float
+    ) -> tuple[Floats, Floats]:
         """Proximity, larger when nearer; and ambient light, smaller when brighter."""
-        part, rays = self._part, compose(np.array(pose), self._fans)
-        hits = around.scene.cast(rays)
+        part = self._part
         curve = np.interp(np.log(hits.distance.clip(1e-3, 10)), *self._curve)
-        echo = np.exp(curve) * hits.facing**0.7 * around.reflectance[hits.obstacle]
+        echo = np.exp(curve) * hits.facing**0.7 * reflectance[hits.obstacle]
         signal = echo @ INFRARED_WEIGHTS
-        light = self._light.seen(rays[:, len(INFRARED_FAN) // 2, 2], now)
+        light = self._light.seen(beams[:, len(INFRARED_FAN) // 2, 2], now)
         level = self._gains * (part.dark_level + part.light_leak * (light - 0.5) + signal)
         noise = self._random.normal(size=(2, len(level)))
         proximity = level + noise[0] * (4 + 4 * light + 0.03 * signal)
@@ -121,21 +117,24 @@ class Sonars:
         self._scales = random.uniform(0.97, 1.03, len(self.columns))
         self._held = [sensor.no_echo_code or 0.0 for sensor in self._sensors]
         self._fired: int | None = None
+        self._listening: list[int] = []
         self._random = random
 
-    def read(self, scene: Scene, pose_at: Callable[[float], Place], now: float) -> list[float]:
-        """Centimetres or a code: what each sonar heard when it last had its turn."""
+    def fire(self, pose_at: Callable[[float], Place], now: float) -> Floats:
+        """The beams of those whose turn has come, each from where the robot then was."""
         count, last = len(self.columns), math.floor(now / self._part.turn + 1e-6)
         first = last - count + 1 if self._fired is None else max(self._fired, last - count) + 1
-        self._fired = last
-        if turns := range(first, last + 1):
-            which = [turn % count for turn in turns]
-            poses = np.array([pose_at(turn * self._part.turn) for turn in turns])
-            hits = scene.cast(compose(poses[:, None], self._fans[which]))
-            steepest = np.radians(self._random.uniform(*ECHO_FADES_DEG, (len(which), 1)))
-            echoes = np.where(hits.facing >= np.cos(steepest), hits.distance, np.inf).min(axis=1)
-            for sonar, echo in zip(which, echoes.tolist(), strict=True):
-                self._held[sonar] = self._report(self._sensors[sonar], echo * self._scales[sonar])
+        self._fired, turns = last, range(first, last + 1)
+        self._listening = [turn % count for turn in turns]
+        poses = np.array([pose_at(turn * self._part.turn) for turn in turns])
+        return compose(poses.reshape(-1, 1, 3), self._fans[self._listening])
+
+    def read(self, hits: Hits) -> list[float]:
+        """Centimetres or a code: what each sonar heard when it last had its turn."""
+        steepest = np.radians(self._random.uniform(*ECHO_FADES_DEG, (len(self._listening), 1)))
+        echoes = np.where(hits.facing >= np.cos(steepest), hits.distance, np.inf).min(axis=1)
+        for sonar, echo in zip(self._listening, echoes.tolist(), strict=True):
+            self._held[sonar] = self._report(self._sensors[sonar], echo * self._scales[sonar])
         return self._held
 
     def _report(self, sensor: Sensor, echo: float) -> float:

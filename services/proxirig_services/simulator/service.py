@@ -6,6 +6,7 @@ from pathlib import Path
 import numpy as np
 from msgspec.structs import replace
 
+from proxirig.arrays import Floats
 from proxirig.bus.messages import Frame, Message, Sample, Staged, Truth, Wheels
 from proxirig.bus.orders import Stage
 from proxirig.bus.service import Outputs, Service, every, on
@@ -14,13 +15,13 @@ from proxirig.rig.config import Rig
 from proxirig.world.arena import Arena, load_arena
 from proxirig.world.outline import depth_inside
 from proxirig.world.poses import compose, placements
-from proxirig.world.rays import Scene
+from proxirig.world.rays import Hits, Scene
 from proxirig_services.simulator.body import Body
 from proxirig_services.simulator.camera import Camera
 from proxirig_services.simulator.movers import Foot, OtherRobot, outlines
 from proxirig_services.simulator.onboard import OnboardCamera
 from proxirig_services.simulator.onboard_settings import OnboardSettings
-from proxirig_services.simulator.sensors import Infrared, Sonars, Surroundings
+from proxirig_services.simulator.sensors import Infrared, Sonars
 from proxirig_services.simulator.settings import SimulatorSettings
 
 PERIOD = 0.05
@@ -67,7 +68,7 @@ class Simulator(Service):
         peopled = replace(arena, cylinders=(*arena.cylinders, *outlines(self._movers)))
         scene = Scene(peopled)
         reflectance = random.uniform(*settings.reflectance, peopled.obstacle_count)
-        self._around = Surroundings(scene, reflectance)
+        self._reflectance = np.append(reflectance, 0.0)  # a miss is obstacle -1
         self._body.put(scene, start, now)
         if self._camera:
             self._camera.show(arena)
@@ -85,8 +86,11 @@ class Simulator(Service):
     def sense(self, now: float) -> Outputs:
         self._advance(now)
         self._move_obstacles(now)
-        yield self._sample(now)
-        yield self._truth(now)
+        body = self._body
+        beams, rays = self._infrared.beams(body.pose), compose(np.array(body.pose), self._rays)
+        lit, heard, true = body.scene.cast_each(beams, self._sonars.fire(body.pose_at, now), rays)
+        yield self._sample(beams, lit, heard, now)
+        yield self._truth(true, now)
         if self._onboard:
             yield self._onboard.frame(self._body.pose_at, now)
         if self._camera and now >= self._next_frame - PERIOD / 2:
@@ -113,12 +117,12 @@ class Simulator(Service):
             self._body.scene.cylinders[-len(movers) :] = outlines(movers)
             self._body.look_again()
 
-    def _sample(self, now: float) -> Sample:
+    def _sample(self, beams: Floats, lit: Hits, heard: Hits, now: float) -> Sample:
         body, count, age = self._body, len(self.rig.robot.sensors), now - self._born
         values, ambient = np.zeros(count), np.full(count, np.nan)
         columns = self._infrared.columns
-        values[columns], ambient[columns] = self._infrared.read(self._around, body.pose, age)
-        values[self._sonars.columns] = self._sonars.read(body.scene, body.pose_at, now)
+        values[columns], ambient[columns] = self._infrared.read(beams, lit, self._reflectance, age)
+        values[self._sonars.columns] = self._sonars.read(heard)
         table = self._settings.table
         return Sample(
             t=now,
@@ -130,10 +134,9 @@ class Simulator(Service):
             drop=bool(table and depth_inside(table, *body.pose[:2]) < body.chassis.radius),
         )
 
-    def _truth(self, now: float) -> Truth:
+    def _truth(self, hits: Hits, now: float) -> Truth:
         body = self._body
         (x, y, theta), (v, omega) = body.pose, body.chassis.velocity(*body.speeds)
-        hits = body.scene.cast(compose(np.array(body.pose), self._rays))
         distances = tuple(np.minimum(hits.distance, self.rig.robot.reach).tolist())
         return Truth(
             t=now,

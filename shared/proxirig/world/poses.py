@@ -21,8 +21,9 @@ def compose(frame: Floats, local: Floats) -> Floats:
     """Poses given in `frame`, expressed in the frame's parent. The two broadcast."""
     cos, sin = np.cos(frame[..., 2]), np.sin(frame[..., 2])
     x, y = local[..., 0], local[..., 1]
-    turned = np.broadcast_arrays(cos * x - sin * y, sin * x + cos * y, local[..., 2])
-    composed: Floats = frame + np.stack(turned, axis=-1)
+    composed: Floats = np.add(frame, local, dtype=float)  # right for theta, and in shape
+    composed[..., 0] = frame[..., 0] + (cos * x - sin * y)
+    composed[..., 1] = frame[..., 1] + (sin * x + cos * y)
     return composed
 
 

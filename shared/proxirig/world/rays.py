@@ -51,6 +51,13 @@ class Scene:
         shape = rays.shape[:-1]
         return Hits(distance.reshape(shape), facing.reshape(shape), obstacle.reshape(shape))
 
+    def cast_each(self, *groups: Floats) -> Iterator[Hits]:
+        """`cast` for each group. With few rays, the cost is per call, so they share one."""
+        hits, end = self.cast(np.concatenate([group.reshape(-1, 3) for group in groups])), 0
+        for group in groups:
+            part = slice(end, end := end + group.size // 3)
+            yield Hits(*(column[part].reshape(group.shape[:-1]) for column in hits))
+
     def true_distances(self, robot: Robot, poses: Floats) -> Floats:
         """The distance along each of the robot's rays at poses [..., 3], capped at its reach."""
         rays = compose(poses[..., None, :], placements(robot, robot.rays))
