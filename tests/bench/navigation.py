@@ -1,26 +1,32 @@
-"""The default avoidance against Braitenberg, on every set of courses. About 20 minutes of CPU.
+"""The default avoidance against Braitenberg, on every set of courses.
 
 `python -m tests.bench.navigation barn dark` runs some of the sets; `tune` searches for
 Braitenberg's settings, on arenas that the other sets do not use.
 """
 
 import sys
+import tempfile
+import time
 from dataclasses import replace
 from itertools import product
+from unittest.mock import patch
 
 import numpy as np
 
 from proxirig.progress import silent
+from proxirig.rig.config import RigFile
 from proxirig.world.robot import load_robot
+from proxirig_services.avoidance.navigator import Navigator
 from proxirig_services.workflows.trial.arenas import seeded_arena
 from proxirig_services.workflows.trial.batch import drive_all, tally
 from proxirig_services.workflows.trial.calibration import calibrated
 from proxirig_services.workflows.trial.courses import Course, gather
-from proxirig_services.workflows.trial.run import Entrant, conditions
+from proxirig_services.workflows.trial.run import Entrant, conditions, drive
 from tests.conftest import DATA
+from tests.rigs import proxirig
 
-HEADER = "courses", "avoidance", "reached", "contact", "goals a minute", "BARN score"
-HEADER += "median s where both arrive", "× real time"
+HEADER = "courses", "reached", "contact", "goals a minute", "BARN score"
+HEADER += "median s where all arrive", "× real time"
 
 
 def seeded(seeds=range(100), **options):
@@ -46,21 +52,48 @@ def run(entrant, courses):
 
 
 def compare(name, entrants):
+    """Each cell has a figure for each entrant."""
     courses, simulator = SETS[name][0](), SETS[name][1]
     tallies = [run(replace(one, simulator=simulator), courses) for one in entrants]
-    both = np.all([[r.outcome == "reached" for r in one.results] for one in tallies], axis=0)
-    for entrant, one in zip(entrants, tallies, strict=True):
-        times = np.array([result.seconds for result in one.results])[both]
-        row(
-            f"{name} ({one.courses})",
-            entrant.avoidance,
+    arrived = np.all([[r.outcome == "reached" for r in one.results] for one in tallies], axis=0)
+    columns = [
+        (
             one.reached,
             one.contacts,
             f"{one.per_minute:.2f}",
-            "" if one.score is None else f"{one.score:.3f}",
-            f"{np.median(times):.1f} ({len(times)})" if len(times) else "",
+            "-" if one.score is None else f"{one.score:.3f}",
+            f"{np.median(np.array([result.seconds for result in one.results])[arrived]):.1f}",
             f"{one.real_time_factor:.0f}",
         )
+        for one in tallies
+    ]
+    row(name, *(" / ".join(map(str, cell)) for cell in zip(*columns, strict=True)))
+
+
+def table(title, names, entrants):
+    print(f"\n{title}\n")
+    row(*HEADER)
+    row(*["---"] * len(HEADER))
+    for name in names:
+        compare(name, entrants)
+
+
+def steps(entrant):
+    """The CPU time of the default avoidance, for each reading."""
+    times, steer = [], Navigator._react
+
+    def timed(*arguments):
+        began = time.thread_time()
+        velocity = steer(*arguments)
+        times.append(1e3 * (time.thread_time() - began))
+        return velocity
+
+    with patch.object(Navigator, "_react", timed):
+        for course in seeded(range(6)):
+            drive(entrant, course.arena)
+    print(
+        "\nA step: median {:.2f} ms, 99th percentile {:.2f}".format(*np.percentile(times, [50, 99]))
+    )
 
 
 def tune(entrant):
@@ -74,16 +107,23 @@ def tune(entrant):
 
 def main(names=()):
     robot = load_robot("khepera4")
-    default = Entrant(robot, calibrated(robot, 0, ["default"], silent)[0])
+    default, *others = (
+        Entrant(robot, calibrated(robot, seed, ["default"], silent)[0], seed) for seed in range(3)
+    )
     braitenberg = replace(default, avoidance="braitenberg", control="paper")
     if "tune" in names:
         tune(braitenberg)
         return
-    row(*HEADER)
-    row(*["---"] * len(HEADER))
-    for name in names or SETS:
-        if name != "barn" or DATA.is_dir():
-            compare(name, [default, braitenberg])
+    names = [name for name in names or SETS if name != "barn" or DATA.is_dir()]
+    table("Default / Braitenberg at 0.5 m/s", names, [default, braitenberg])
+    table("Robots 1 / 2 at 0.5 m/s", [name for name in names if "bare" not in name], others)
+    slower = [replace(one, max_speed=RigFile().max_speed) for one in (default, *others)]
+    hard = [name for name in names if name in ("dark", "bare")]
+    table("Robots 0 / 1 / 2 at a rig's own 0.25 m/s", hard, slower)
+    steps(default)
+    if len(names) > 4:
+        with tempfile.TemporaryDirectory() as out:
+            print("\n" + proxirig("experiment", "--out", out).stdout.rpartition("See")[0])
 
 
 if __name__ == "__main__":

@@ -22,8 +22,9 @@ def least_gap(outing, arena):
     return Scene(arena).clearance(path).min() - outing.tracker.rig.robot.radius
 
 
-def way_through(points, goal, fence=None):
-    search = route.search(route.Query((0.0, 0.0), goal, np.array(points, complex), fence, RADIUS))
+def way_through(points, goal, fence=None, trail=()):
+    obstacles = np.array(points, complex)
+    search = route.search(route.Query((0.0, 0.0), goal, obstacles, fence, RADIUS, trail))
     while True:
         try:
             next(search)
@@ -50,6 +51,23 @@ def test_a_way_is_short_takes_a_gap_that_fits_and_keeps_within_the_fence():
     assert np.abs(np.diff(through)).sum() < 1.15 * 2 * math.hypot(0.5, 0.3) + 0.1
     assert way_through(wall[abs(wall.imag - 0.3) > 0.06], (1.0, 0.0), fence) is None
     assert abs(way_through(wall, (1.0, 0.0)).imag).max() > 1 + RADIUS
+
+
+def test_a_way_leads_back_through_a_tight_gap_that_it_came_by_unless_that_has_closed():
+    ring = 0.3 * np.exp(1j * np.linspace(0.3, math.tau - 0.3, 80))
+    trail = tuple((x, 0.0) for x in np.arange(0, 0.6, RADIUS / 2))
+    assert way_through(ring, (1.0, 0.0)) is None
+    assert abs(way_through(ring, (1.0, 0.0), trail=trail).imag).max() < 0.05
+    assert way_through([*ring, 0.3], (1.0, 0.0), trail=trail) is None
+
+
+def test_over_open_floor_it_glances_evenly_and_never_has_to_brake():
+    outing = Outing()
+    outing.go_to((2.0, 0.0))
+    cruise = [one for one in outing.truths if 0.3 < one.x < 1.7]
+    speeds, headings = np.array([(one.v, one.theta) for one in cruise]).T
+    assert speeds.min() > 0.9 * speeds.max()
+    assert 0.25 < min(headings.max(), -headings.min()) < 0.5
 
 
 def test_it_escapes_a_trap_that_holds_braitenberg():

@@ -14,6 +14,7 @@ SOON, LATER = 0.3, 2.0  # seconds between searches when the way is in doubt, and
 LOOK_AHEAD = 6  # places along the way: about two body radii
 STUCK = 3.0  # seconds within half a radius, after which the way ahead counts as blocked
 STUBBORN = 60.0  # the weight of such a block
+TRAIL = 200  # places that it remembers having passed, half a radius apart
 WAIT = 3.0  # seconds of looking round when there is no way
 SECOND_LOOKS = 2  # times that it forgets all and tries again, in case something has moved
 
@@ -29,6 +30,7 @@ class Journey(Struct):
     slices: int = 0  # of it, so far
     dead_ends: int = 0
     unreachable: bool = False
+    trail: tuple[Point, ...] = ()  # earlier anchors
 
 
 class Guide:
@@ -73,7 +75,8 @@ class Guide:
             along = np.arange(0, min(length, 100 * self._radius), self._radius / 3)
             journey.way = np.append(here + (goal - here) / (length or 1.0) * along, goal)
         else:
-            journey.query = Query(start, journey.goal, obstacles.places.copy(), fence, self._radius)
+            known = obstacles.places.copy()
+            journey.query = Query(start, journey.goal, known, fence, self._radius, journey.trail)
             journey.slices = 0
 
     def _search_on(
@@ -102,6 +105,7 @@ class Guide:
         self, journey: Journey, obstacles: Obstacles, here: complex, target: complex, now: float
     ) -> None:
         if abs(here - complex(*journey.anchor)) > self._radius / 2:
+            journey.trail = (*journey.trail[-TRAIL:], journey.anchor)
             journey.anchor, journey.anchored_at = (here.real, here.imag), now
         elif now - journey.anchored_at > self._patience:
             ahead = (target - here) / (abs(target - here) or 1.0)

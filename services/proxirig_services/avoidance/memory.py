@@ -22,15 +22,19 @@ MOST_OBSTACLES = 3000  # past this, the oldest go
 FAINTEST = 0.5  # a dark or slanted surface may be at this share of the interval's low end
 # Within CLOSE radii a sensor saturates, and reports the same all the way to contact.
 CLOSE, SATURATED = 0.52, 0.65
+# A remembered place may be nearer by this share of the distance that it was seen from. Only near
+# looks count, in shares of the pilot's range: far ones are a sonar's, which darkness does not fool.
+SLACK, PROVEN_SLACK, SLACK_WITHIN = 0.3, 0.09, 0.5
 FEARS_LAST = 16  # readings
 NOWHERE = complex(1e13, 0)
 
 
 class Near(NamedTuple):
-    """Relative to the robot: where obstacles seem to be, and the nearest that some might be."""
+    """Relative to the robot."""
 
-    known: Places
-    feared: Places
+    known: Places  # where obstacles seem to be
+    if_dark: Places  # where the same ones are, if they looked farther than they were
+    feared: Places  # the nearest that something might be which only the last readings hint at
 
 
 class Obstacles(Struct):
@@ -106,7 +110,11 @@ class Obstacles(Struct):
             if len(fears) and len(causes):
                 seemed = fears[:, column]
                 fears = fears[np.abs(seemed[:, None] - causes).min(axis=1) > kin * np.abs(seemed)]
-        return Near(known[away < distance], fears[:, 0])
+        near = away < distance
+        share = np.where(self.proven[near], PROVEN_SLACK, SLACK)
+        slack = share * np.minimum(self.seen_from[near], SLACK_WITHIN * distance)
+        nearer = np.maximum(1 - slack / (away[near] + 1e-9), 0.05)
+        return Near(known[near], known[near] * nearer, fears[:, 0])
 
     def _see_through(self, eyes: Eyes, near: Ints, local: Places, ranges: Ranges) -> None:
         """A dark thing looks farther than it is, so a far look must pass well beyond a near one."""

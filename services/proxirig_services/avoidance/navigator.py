@@ -4,7 +4,6 @@ where it has looked."""
 import cmath
 import math
 
-import numpy as np
 from msgspec import field
 
 from proxirig.bus.avoidance import Avoidance, Inputs
@@ -20,7 +19,7 @@ from proxirig_services.avoidance.pilot import Pilot, limit
 from proxirig_services.avoidance.sight import Eyes, Frame, Places, SeenFloor
 
 DOCKING = 3.0  # per second: speed for each metre left
-AIMED, ASKEW = 0.35, 1.2  # rad off the aim: full speed up to the first, none from the second
+AIMED, ASKEW = 0.5, 1.3  # rad off the aim: full speed up to the first, none from the second
 MOST_LEAD = 1.2  # rad by which a person's course may run ahead of the robot's heading
 FENCE_TIME = 1.0  # seconds of driving that it keeps within the fence
 
@@ -93,7 +92,7 @@ class Navigator(Avoidance):
 
     def _react(self, desired: Desired, ranges: Ranges, frame: Frame, seconds: float) -> Point:
         state, here = self.state, frame.here
-        state.floor.observe(self._eyes, frame, np.array(ranges.low), ranges.t)
+        state.floor.observe(self._eyes, frame, ranges)
         found = state.obstacles.observe(self._eyes, frame, ranges)
         near = state.obstacles.around(here, self._pilot.range)
         if not desired.goal:
@@ -131,11 +130,11 @@ class Navigator(Avoidance):
         seen = pilot.seen_ahead(state.floor, frame.here, way, state.steered_at)
         self._neck.look(state.gaze, seen, seconds)
         error = wrap(aim - cmath.phase(frame.facing))
-        omega += self._neck.turn(state.gaze, error, present[1] - omega)
+        omega += self._neck.turn(state.gaze, error, present[1] - omega, seconds)
         course = sign * frame.facing * cmath.rect(1, present[1] * seconds)
         speed = min(
             abs(v),
-            pilot.safe_speed(near, course, way, seen),
+            pilot.safe_speed(near, course, present[1], way, seen),
             self._neck.pace if seen < math.inf else math.inf,
             self._to_fence(frame.here, course),
         )

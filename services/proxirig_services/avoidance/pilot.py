@@ -13,14 +13,15 @@ from proxirig_services.avoidance.sight import Eyes, Places, SeenFloor
 
 # In body radii from the centre: what it never closes in on, and what it likes to keep free.
 KEEP_OFF, COMFORT = 1.45, 2.1
-CLOSING = 2.8  # per second: the gap to an obstacle shrinks by no more than this share of itself
+CLOSING = 3.6  # per second: the gap to an obstacle shrinks by no more than this share of itself
 # The same for what is only feared, which slows it to CREEP radii a second but never stops it.
-FEAR_OFF, WARY, CREEP = 1.15, 4.0, 1.4
+FEAR_OFF, WARY, CREEP = 1.15, 4.0, 1.7
 FEAR_ON = 1.0  # half the width that is watched along a glance's passing course
-FEAR = 0.5  # the weight of a feared place against a known one, in choosing a direction
+FEAR = 0.3  # the weight of a feared place against a known one, in choosing a direction
 STEADY = 0.2  # the cost of changing direction, for each radian
 REACTION = 0.1  # seconds from a reading to the brakes
-BRAKING = 0.7  # the share of the robot's braking that is counted on
+BRAKING = 0.85  # the share of the robot's braking that is counted on
+CURVING = 0.12  # seconds for which it goes on turning while it brakes
 SWERVES = np.linspace(-1.2, 1.2, 17)
 PROBES = np.array([0.6, 1.4])  # radii ahead, at which a direction's room is measured
 
@@ -52,7 +53,9 @@ class Pilot:
         first = int(unseen.argmax())
         return first // unseen.shape[1] * self._eyes.cell if unseen.item(first) else math.inf
 
-    def safe_speed(self, near: Near, course: complex, way: complex, seen: float) -> float:
+    def safe_speed(
+        self, near: Near, course: complex, omega: float, way: complex, seen: float
+    ) -> float:
         """The fastest from which it can stop short of the unseen, the known and the feared.
         `way` is where it means to go, and `course` where it is going at this point of a glance."""
         braking, radius = BRAKING * self._chassis.braking, self._chassis.radius
@@ -62,7 +65,9 @@ class Pilot:
             _free_run(near.feared / way, FEAR_OFF * radius),
             _free_run(near.feared / course, FEAR_ON * radius),
         )
-        wary = max(WARY * run, CREEP * radius)
+        courses = np.array([[course], [course * cmath.rect(1, omega * CURVING)]])
+        if_dark = _closing_speed((near.if_dark / courses).ravel(), KEEP_OFF * radius)
+        wary = max(min(WARY * run, if_dark), CREEP * radius)
         return min(stopping, wary, _closing_speed(near.known / course, KEEP_OFF * radius))
 
     def within_limits(self, wanted: Point, present: Point, seconds: float) -> Point:

@@ -30,6 +30,7 @@ class Query(Struct):
     obstacles: Places
     fence: Outline | None
     radius: float
+    trail: tuple[Point, ...] = ()  # where the robot has been
 
 
 class Grid:
@@ -38,8 +39,12 @@ class Grid:
         start = complex(*query.start)
         way = complex(*query.goal) - start
         self.goal = start + way * min(1.0, HORIZON * self.cell / (abs(way) or 1.0))
-        self.obstacles = query.obstacles[np.abs(query.obstacles - start) < HORIZON * self.cell]
-        cells = np.append(self.obstacles, (start, self.goal)) / self.cell
+        trail = np.array(query.trail, float).reshape(-1, 2).view(complex).ravel()
+        self.obstacles, self.trail = (
+            places[np.abs(places - start) < HORIZON * self.cell]
+            for places in (query.obstacles, trail)
+        )
+        cells = np.concatenate((self.obstacles, self.trail, (start, self.goal))) / self.cell
         self.corner = complex(cells.real.min() // 1 - BORDER, cells.imag.min() // 1 - BORDER)
         self.width = int(cells.real.max() - self.corner.real) + BORDER + 1
         self.height = int(cells.imag.max() - self.corner.imag) + BORDER + 1
@@ -53,9 +58,9 @@ class Grid:
         centres: Places = (columns + 1j * rows + self.corner + (0.5 + 0.5j)) * self.cell
         return centres
 
-    def taken(self) -> int:
+    def holding(self, places: Places) -> int:
         marks = np.zeros(self.width * self.height, bool)
-        marks[self.numbers(self.obstacles)] = True
+        marks[self.numbers(places)] = True
         return _bits(marks)
 
     def inside(self, fence: Outline | None) -> int:
@@ -85,12 +90,14 @@ def search(query: Query) -> Search:
     """Pauses after each slice of work. Returns the way from the start, or None if there is none."""
     grid = Grid(query)
     start, goal = grid.numbers(np.array([complex(*query.start), grid.goal])).tolist()
-    taken, floor = grid.taken(), grid.inside(query.fence)
+    taken, floor = grid.holding(grid.obstacles), grid.inside(query.fence)
     blocked, tight, near = (
         grid.widened(taken, radii * CELLS_PER_RADIUS) for radii in (BLOCKED, TIGHT, NEAR)
     )
     if query.fence:
         tight |= grid.widened(grid.inside(None) & ~floor, CELLS_PER_RADIUS)
+    # A gap that it came through is wide enough, unless something now stands in it.
+    blocked &= ~grid.widened(grid.holding(grid.trail), 1.5) | grid.widened(taken, 2.3)
     # The robot may leave a place that is too narrow to enter, and try for a goal in one.
     blocked &= ~grid.widened(1 << start | 1 << goal, 1.5)
     anywhere, roomy, wide = floor & ~blocked, floor & ~tight, floor & ~tight & ~near

@@ -7,7 +7,8 @@ import numpy as np
 from msgspec import Struct, field
 from numpy.typing import NDArray
 
-from proxirig.arrays import Floats, Ints, Mask
+from proxirig.arrays import Ints, Mask
+from proxirig.bus.messages import Ranges
 from proxirig.calibration.features.layout import aligned
 from proxirig.world.poses import placements
 from proxirig.world.robot import Robot
@@ -17,6 +18,9 @@ Places = NDArray[np.complex128]
 SIGHT = 0.45  # of the reach: how far a clear ray is believed, since dark things hide beyond
 OPTICAL_BEAM, SONAR_BEAM = math.radians(8), math.radians(18)  # half widths that count as seen
 CELLS_PER_RADIUS, CELLS_PER_SIGHT = 4, 12
+# A ray that reads as EMPTY, but whose interval does not, may have caught a glint of something dark
+# and slanted. It is believed to SIGHT of its low end, or as far as anything is PLAIN. In reaches.
+EMPTY, PLAIN = 0.9, 0.3
 CELLS = 128  # each way; the grid wraps round, so it follows the robot at no cost
 FRESH = 3.0  # seconds for which floor counts as seen
 
@@ -67,10 +71,13 @@ class SeenFloor(Struct):
     when: NDArray[Any] = field(default_factory=lambda: np.full(CELLS**2, -np.inf, np.float32))
     epoch: float = 0.0  # of `when`, which has too few digits for the rig's clock
 
-    def observe(self, eyes: Eyes, frame: Frame, low: Floats, now: float) -> None:
+    def observe(self, eyes: Eyes, frame: Frame, ranges: Ranges) -> None:
+        now, low = ranges.t, np.array(ranges.low)
+        doubted = np.minimum(low, np.maximum(SIGHT * low, PLAIN * eyes.reach))
+        clear = np.where(np.array(ranges.distance) < EMPTY * eyes.reach, low, doubted)
         if abs(now - self.epoch) > 1000:
             self.when, self.epoch = self.when - np.float32(now - self.epoch), now
-        free = eyes.floor[eyes.floor_alongs < low.take(eyes.floor_rays)]
+        free = eyes.floor[eyes.floor_alongs < clear.take(eyes.floor_rays)]
         self.when[_cells(free * frame.facing + frame.here / eyes.cell)] = now - self.epoch
 
     def unseen(self, eyes: Eyes, places: Places, now: float) -> Mask:

@@ -56,7 +56,7 @@ class Scene:
         hits, end = self.cast(np.concatenate([group.reshape(-1, 3) for group in groups])), 0
         for group in groups:
             part = slice(end, end := end + group.size // 3)
-            yield Hits(*(column[part].reshape(group.shape[:-1]) for column in hits))
+            yield Hits._make(column[part].reshape(group.shape[:-1]) for column in hits)
 
     def true_distances(self, robot: Robot, poses: Floats) -> Floats:
         """The distance along each of the robot's rays at poses [..., 3], capped at its reach."""
