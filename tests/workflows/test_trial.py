@@ -92,6 +92,13 @@ def test_bad_courses_are_refused_by_name(tmp_path, files, complaint):
         gather([tmp_path], 0, 0.07)
 
 
+@pytest.mark.parametrize("text", ["world,path_m\n7,3.5\n", "BARN\n\nWorld;Path_m\n7;3,5\n8;4,0\n"])
+def test_reference_paths_are_read_however_they_were_saved(tmp_path, text):
+    (tmp_path / "world_007.toml").write_text(POST)
+    (tmp_path / "paths.csv").write_text(text)
+    assert gather([tmp_path], 0, 0.07)[0].reference == 3.5
+
+
 @pytest.mark.parametrize("name", ["post.csv", "model.onnx"])
 def test_it_keeps_a_users_files(tmp_path, name):
     (tmp_path / "post.toml").write_text(POST)

@@ -7,6 +7,7 @@ from proxirig.bus.messages import Desired, Ranges
 from proxirig.rig.config import Rig
 from proxirig.settings import Positive, Settings
 from proxirig.world.poses import placements
+from proxirig.world.robot import clamp
 
 
 class BraitenbergSettings(Settings, frozen=True):
@@ -37,6 +38,6 @@ class Braitenberg(Avoidance):
     def steer(self, desired: Desired, ranges: Ranges) -> tuple[float, float]:
         """With nothing in range, the desired velocity passes, at no more than cruising speed."""
         closeness = (1 - np.array(ranges.distance) / self._influence).clip(0)
-        v = max(-self._cruise, min(self._cruise, desired.v))
+        v = clamp(desired.v, self._cruise)
         wheels = self._chassis.wheel_speeds(v, desired.omega) + self._weights @ closeness
         return self._chassis.velocity(*wheels)

@@ -12,10 +12,11 @@ from proxirig.bus.service import Outputs, every, on
 from proxirig.rig.config import Rig
 from proxirig.world.outline import depth_inside
 from proxirig.world.poses import wrap
+from proxirig.world.robot import clamp
 from proxirig_services.avoidance.gaze import Gaze, Neck
 from proxirig_services.avoidance.journey import Guide, Journey
 from proxirig_services.avoidance.memory import Near, Obstacles
-from proxirig_services.avoidance.pilot import Pilot, limit
+from proxirig_services.avoidance.pilot import Pilot
 from proxirig_services.avoidance.sight import Eyes, Frame, Places, SeenFloor
 
 DOCKING = 3.0  # per second: speed for each metre left
@@ -84,9 +85,9 @@ class Navigator(Avoidance):
 
     def _lately(self, seconds: float) -> Point:
         """The mean velocity over these last seconds, in which the motors followed the command."""
-        state, most = self.state, self._chassis.braking * seconds
+        state = self.state
         before, told = state.wheels, self._chassis.wheel_speeds(*state.velocity)
-        left, right = (limit(told[n] - before[n], most) for n in (0, 1))
+        left, right = self._chassis.speed_gains(before, told, seconds)
         state.wheels = before[0] + left, before[1] + right
         return self._chassis.velocity(before[0] + left / 2, before[1] + right / 2)
 
@@ -118,7 +119,7 @@ class Navigator(Avoidance):
             state.bearing = None
             return 0.0, desired.omega
         lead = 0.0 if state.bearing is None else wrap(state.bearing - heading)
-        state.bearing = heading + limit(lead + desired.omega * seconds, MOST_LEAD)
+        state.bearing = heading + clamp(lead + desired.omega * seconds, MOST_LEAD)
         return self._drive(state.bearing, desired.v, frame, near, seconds, desired.omega)
 
     def _drive(

@@ -7,7 +7,7 @@ import numpy as np
 
 from proxirig.bus.messages import Point
 from proxirig.world.poses import wrap
-from proxirig.world.robot import Chassis
+from proxirig.world.robot import Chassis, clamp
 from proxirig_services.avoidance.memory import Near
 from proxirig_services.avoidance.sight import Eyes, Places, SeenFloor
 
@@ -73,11 +73,11 @@ class Pilot:
     def within_limits(self, wanted: Point, present: Point, seconds: float) -> Point:
         """Of the wheels' speed, turning comes first; of their acceleration, braking does."""
         chassis, (v, omega) = self._chassis, wanted
-        omega = limit(omega, min(chassis.max_turn_rate, 2 * chassis.max_speed / chassis.axle))
+        omega = clamp(omega, min(chassis.max_turn_rate, 2 * chassis.max_speed / chassis.axle))
         shedding = (abs(present[0]) - abs(v)) / (chassis.braking * seconds)
         if shedding > 1:
             omega = present[1]
-        return limit(v, chassis.max_speed - abs(omega) * chassis.axle / 2), omega
+        return clamp(v, chassis.max_speed - abs(omega) * chassis.axle / 2), omega
 
 
 def _closing_speed(offsets: Places, keep_off: float) -> float:
@@ -95,7 +95,3 @@ def _free_run(offsets: Places, radius: float) -> float:
     if not len(ahead):
         return math.inf
     return float((ahead.real - np.sqrt(radius * radius - ahead.imag**2)).min())
-
-
-def limit(value: float, most: float) -> float:
-    return max(-most, min(most, value))

@@ -4,7 +4,7 @@ import math
 from collections.abc import Callable
 
 from proxirig.bus.messages import Point
-from proxirig.world.robot import Chassis
+from proxirig.world.robot import Chassis, clamp
 
 Law = Callable[[float, float, Chassis], Point]
 
@@ -26,4 +26,4 @@ def facing_law(distance: float, bearing: float, chassis: Chassis) -> Point:
 
 
 def turn_towards(bearing: float, chassis: Chassis) -> float:
-    return max(-chassis.max_turn_rate, min(chassis.max_turn_rate, TURN_GAIN * bearing))
+    return clamp(TURN_GAIN * bearing, chassis.max_turn_rate)

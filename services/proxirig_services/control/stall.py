@@ -27,8 +27,7 @@ class StallWatch(Struct):
     def command(self, wheels: Point, chassis: Chassis, now: float) -> None:
         """A brief command is over before the motors reach its speed, and that is no stall."""
         seconds = now - self.since
-        most = chassis.braking * seconds
-        left, right = (max(-most, min(most, self.told[n] - self.reached[n])) for n in (0, 1))
+        left, right = chassis.speed_gains(self.reached, self.told, seconds)
         v, omega = chassis.velocity(self.reached[0] + left / 2, self.reached[1] + right / 2)
         self.reached = self.reached[0] + left, self.reached[1] + right
         self.travel += v * seconds

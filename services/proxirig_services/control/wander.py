@@ -8,7 +8,7 @@ from msgspec import Struct
 
 from proxirig.bus.messages import Coverage, Mode, Point, Pose, Readings
 from proxirig.world.poses import wrap
-from proxirig.world.robot import Chassis, Robot
+from proxirig.world.robot import Chassis, Robot, clamp
 from proxirig_services.control.ending import EndOfTask
 
 CRAWL = 0.04  # m/s, until the tracker has confirmed that the robot goes where it is told
@@ -54,7 +54,7 @@ class Wanderer(Struct, tag=True):
         v, omega = (
             self._sweep(leg, pose) if leg.sweeping else self._approach(leg, pose, blocked, now)
         )
-        return min(v, chassis.max_speed), _limit(omega, chassis.max_turn_rate)
+        return min(v, chassis.max_speed), clamp(omega, chassis.max_turn_rate)
 
     def progress(self, now: float) -> float:
         return max(self.coverage.share if self.coverage else 0.0, (now - self.began) / self.seconds)
@@ -96,13 +96,13 @@ class Wanderer(Struct, tag=True):
             return 0.0, 0.0
         allowed = CRAWL + (CRUISE - CRAWL) * min(1.0, self.proven / PROVEN) ** 2
         v = min(allowed, 1.5 * (length - along) + 0.01) * max(0.0, 1 - (error / AIMED) ** 2)
-        return v, _limit(2.5 * error, TURN_RATE)
+        return v, clamp(2.5 * error, TURN_RATE)
 
     def _sweep(self, leg: Leg, pose: Pose) -> Point:
         error = wrap(leg.target[2] - pose.theta)
         if abs(error) < AIMED / 2:
             self.leg = None
-        return 0.0, _limit(2.5 * error, SWEEP_RATE)
+        return 0.0, clamp(2.5 * error, SWEEP_RATE)
 
 
 def _blocked_directions(robot: Robot, pose: Pose, readings: Readings) -> list[float]:
@@ -120,7 +120,3 @@ def _leads_into(direction: float, blocked: list[float]) -> bool:
 
 def _bearing(pose: Pose, target: tuple[float, ...]) -> float:
     return math.atan2(target[1] - pose.y, target[0] - pose.x)
-
-
-def _limit(value: float, most: float) -> float:
-    return max(-most, min(most, value))

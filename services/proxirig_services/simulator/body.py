@@ -54,9 +54,8 @@ class Body:
         return x0 + share * (x1 - x0), y0 + share * (y1 - y0), a0 + share * wrap(a1 - a0)
 
     def _step(self, dt: float) -> None:
-        most, ground = self.chassis.braking * dt, []
-        for wheel in (0, 1):
-            change = max(-most, min(most, self.target[wheel] - self.speeds[wheel]))
+        ground = []
+        for wheel, change in enumerate(self.chassis.speed_gains(self.speeds, self.target, dt)):
             turned = (self.speeds[wheel] + change / 2) * dt
             self.speeds[wheel] += change
             self.rolled[wheel] += turned

@@ -2,6 +2,7 @@
 
 import math
 from collections import Counter
+from collections.abc import Sequence
 from pathlib import Path
 from typing import Annotated, Literal
 
@@ -105,8 +106,20 @@ class Chassis(Settings, frozen=True):
     def velocity(self, left: float, right: float) -> tuple[float, float]:
         return (left + right) / 2, (right - left) / self.axle
 
+    def speed_gains(
+        self, speeds: Sequence[float], told: Sequence[float], seconds: float
+    ) -> tuple[float, float]:
+        """By how much each wheel's speed changes in this time, on its way to what it was told."""
+        most = self.braking * seconds
+        return clamp(told[0] - speeds[0], most), clamp(told[1] - speeds[1], most)
+
     def braking_distance(self, speed: float) -> float:
         return speed**2 / (2 * self.braking)
+
+
+def clamp(value: float, most: float) -> float:
+    """The nearest value within ±`most`."""
+    return max(-most, min(most, value))
 
 
 def built_in_robots() -> list[str]:

@@ -10,7 +10,7 @@ from msgspec import Meta
 from proxirig.bus.messages import Sample
 from proxirig.driver import Driver
 from proxirig.rig.config import Rig
-from proxirig.world.robot import Chassis
+from proxirig.world.robot import Chassis, clamp
 from proxirig_services.gateway.drivers.dialogue import Dialogue
 from proxirig_services.gateway.drivers.parts import (
     Encoders,
@@ -132,11 +132,11 @@ class ShortMoves:
             due = self._due[wheel] + self._speeds[wheel] * (now - self._since)
             # A wheel that has fallen behind, as when speeding up, is not made to catch up.
             slack = 0.002 + abs(speed) * self._period
-            self._due[wheel] = due = place + _within(due - place, slack)
+            self._due[wheel] = due = place + clamp(due - place, slack)
             lead = speed * self._period + math.copysign(
                 self._chassis.braking_distance(speed), speed
             )
-            targets.append(round((place + _within(due + lead - place, LONGEST_MOVE)) / PULSE))
+            targets.append(round((place + clamp(due + lead - place, LONGEST_MOVE)) / PULSE))
         self._speeds, self._since = (left, right), now
         self._robot.tell("F", *targets)
 
@@ -157,7 +157,3 @@ def _has_watchdog(fields: list[str]) -> bool:
     _, revision, *more = fields
     int(revision)
     return more == ["watchdog"]
-
-
-def _within(value: float, most: float) -> float:
-    return max(-most, min(most, value))

@@ -1,6 +1,5 @@
 """The courses that a user names: arena files, folders of them, and seeded arenas."""
 
-import csv
 from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
@@ -8,6 +7,7 @@ from pathlib import Path
 import numpy as np
 
 from proxirig.errors import InputError
+from proxirig.files.table import read_table
 from proxirig.world.arena import Arena, load_arena
 from proxirig.world.rays import Scene
 from proxirig_services.workflows.trial.arenas import seeded_arena
@@ -69,10 +69,10 @@ def _drivable(file: Path, radius: float) -> Arena:
 def _references(folder: Path) -> dict[str, float]:
     if not (path := folder / REFERENCES).is_file():
         return {}
-    try:
-        rows = csv.DictReader(path.read_text("utf-8-sig").splitlines())
-        return {f"world_{int(row['world']):03}": float(row["path_m"]) for row in rows}
-    except (KeyError, TypeError, ValueError) as error:
+    table = read_table(path)
+    columns = [column for name in ("world", "path_m") if (column := table.find(name)) is not None]
+    if len(columns) < 2 or not ((rows := table.numbers(columns)) >= 0).all():
         raise InputError(
             f"{path} should have the columns `world` and `path_m`, with numbers. Mend or rename it."
-        ) from error
+        )
+    return {f"world_{round(world):03}": length for world, length in rows.tolist()}
