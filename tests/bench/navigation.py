@@ -25,7 +25,7 @@ from proxirig_services.workflows.trial.run import Entrant, conditions, drive
 from tests.conftest import DATA
 from tests.rigs import proxirig
 
-HEADER = "courses", "reached", "contact", "goals a minute", "BARN score"
+HEADER = "courses", "reached", "contact", "least gap, mm", "goals a minute", "BARN score"
 HEADER += "median s where all arrive", "× real time"
 
 
@@ -37,6 +37,7 @@ SETS = {
     "barn": (lambda: gather([DATA / "barn"], 0, 0.07), {}),
     "arenas": (seeded, {}),
     "dark": (seeded, conditions(0.4)),
+    "new-dark": (lambda: seeded(range(400, 700)), conditions(0.4)),  # never used in tuning
     "movers": (seeded, conditions(movers=True)),
     "bare": (lambda: seeded(thickness=0), {}),
     "bare-dark": (lambda: seeded(thickness=0), conditions(0.4)),
@@ -60,6 +61,7 @@ def compare(name, entrants):
         (
             one.reached,
             one.contacts,
+            f"{1e3 * max(0, min(result.clearance for result in one.results)):.0f}",
             f"{one.per_minute:.2f}",
             "-" if one.score is None else f"{one.score:.3f}",
             f"{np.median(np.array([result.seconds for result in one.results])[arrived]):.1f}",
@@ -118,7 +120,7 @@ def main(names=()):
     table("Default / Braitenberg at 0.5 m/s", names, [default, braitenberg])
     table("Robots 1 / 2 at 0.5 m/s", [name for name in names if "bare" not in name], others)
     slower = [replace(one, max_speed=RigFile().max_speed) for one in (default, *others)]
-    hard = [name for name in names if name in ("dark", "bare")]
+    hard = [name for name in names if name in ("new-dark", "bare")]
     table("Robots 0 / 1 / 2 at a rig's own 0.25 m/s", hard, slower)
     steps(default)
     if len(names) > 4:

@@ -10,6 +10,8 @@ from proxirig.world.arena import Arena, box
 from proxirig.world.rays import Scene
 from proxirig.world.robot import built_in_robots, load_robot
 from proxirig_services.avoidance import route
+from proxirig_services.avoidance.pilot import Pilot
+from proxirig_services.avoidance.sight import Eyes
 from proxirig_services.workflows.trial.arenas import seeded_arena
 from tests.courses import Outing
 
@@ -59,6 +61,17 @@ def test_a_way_leads_back_through_a_tight_gap_that_it_came_by_unless_that_has_cl
     assert way_through(ring, (1.0, 0.0)) is None
     assert abs(way_through(ring, (1.0, 0.0), trail=trail).imag).max() < 0.05
     assert way_through([*ring, 0.3], (1.0, 0.0), trail=trail) is None
+
+
+@given(st.floats(0.0, 0.11), st.floats(0.001, 0.1), st.floats(-4, 4), st.floats(-4, 4))
+def test_near_an_obstacle_turning_never_takes_from_braking(v, excess, omega, wanted_omega):
+    robot = load_robot("khepera4")
+    chassis, present, seconds = robot.chassis(), (v + excess, omega), 0.05
+    told = Pilot(Eyes(robot, 0.5), chassis).within_limits((v, wanted_omega), present, seconds)
+    gains = chassis.speed_gains(
+        chassis.wheel_speeds(*present), chassis.wheel_speeds(*told), seconds
+    )
+    assert -chassis.velocity(*gains)[0] == pytest.approx(min(excess, chassis.braking * seconds))
 
 
 def test_over_open_floor_it_glances_evenly_and_never_has_to_brake():

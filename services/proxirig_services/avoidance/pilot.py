@@ -74,9 +74,10 @@ class Pilot:
         """Of the wheels' speed, turning comes first; of their acceleration, braking does."""
         chassis, (v, omega) = self._chassis, wanted
         omega = clamp(omega, min(chassis.max_turn_rate, 2 * chassis.max_speed / chassis.axle))
-        shedding = (abs(present[0]) - abs(v)) / (chassis.braking * seconds)
-        if shedding > 1:
-            omega = present[1]
+        shed, most = abs(present[0]) - abs(v), chassis.braking * seconds
+        # Slower than a creep it is near something, so even gentle braking comes first.
+        if shed > (0.0 if abs(v) < CREEP * chassis.radius else most):
+            omega = present[1] + clamp(omega - present[1], 2 * max(most - shed, 0.0) / chassis.axle)
         return clamp(v, chassis.max_speed - abs(omega) * chassis.axle / 2), omega
 
 
