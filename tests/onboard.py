@@ -116,6 +116,18 @@ def drive(floor, seed, metres=math.inf, room=None, *, still=False, **camera):
         distance += math.dist(before[:2], body.pose[:2])
 
 
+def spin_by_a_wall(seed, gap):
+    """Two seconds of turning on the spot, with the camera sweeping past a wall `gap` away."""
+    onboard = OnboardCamera(OnboardSettings(floor="tiles", decor=seed), np.random.default_rng(seed))
+    onboard.show(Arena(walls=box(2, 2)))
+
+    def pose_at(t):
+        return 1 - CHASSIS.radius - gap, 0.0, 1.4 * (t - 1)
+
+    for t in np.arange(0, 2, PERIOD).tolist():
+        yield Moment(t, image_of(onboard.frame(pose_at, t)), pose_at(t), (0.0, 0.0), 0.0)
+
+
 def record(path, floor, seed, seconds, *, tracker=True, **camera):
     """A recording of the simulated rig roaming under the overhead camera, as a user would make."""
     random = np.random.default_rng(seed)

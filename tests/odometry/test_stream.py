@@ -11,7 +11,7 @@ from proxirig.errors import InputError
 from proxirig.odometry.model import Model
 from proxirig.odometry.total import Total
 from proxirig.world.poses import wrap
-from tests.onboard import drive, ideal_model
+from tests.onboard import drive, ideal_model, spin_by_a_wall
 
 
 def steps_of(moments):
@@ -38,6 +38,17 @@ def test_standing_still_is_known_and_adds_nothing():
 def test_too_little_texture_or_light_is_unknown(scene):
     steps = steps_of(islice(drive(seed=2, **scene), 12))[1:]
     assert all(step.step is None and step.turn is None and step.adrift for step in steps)
+
+
+@pytest.mark.parametrize(("seed", "gap"), [(2, 0.002), (13, 0.008), (14, 0.015), (14, 0.03)])
+def test_turning_with_the_camera_at_a_wall_is_not_travel(seed, gap):
+    assert steps_of(spin_by_a_wall(seed, gap))[-1].distance < 0.02
+
+
+@pytest.mark.parametrize(("floor", "light"), [("wood", 0.05), ("linoleum", 0.1)])
+def test_a_few_points_in_dim_light_invent_no_travel(floor, light):
+    moments = list(islice(drive(floor, 2, light=light), 120))
+    assert steps_of(moments)[-1].distance < 1.1 * moments[-1].distance
 
 
 def test_frames_may_be_larger_but_not_of_another_shape_and_a_gap_is_unknown():

@@ -31,6 +31,7 @@ from proxirig.odometry.solver import (
 # Under this extent the old picture stays the reference, so that standing still sums no noise.
 CREEP = 0.035
 SURPRISE = 0.06  # a motion so far from the expected one is matched again
+CONVINCING = 3 * FEWEST_POINTS  # points that a motion needs where it was not expected
 DRIFT = 0.01  # of the remembered scale, each frame
 TURN_DRIFT = 1.0  # and for each radian, which a wrong focal length would mistake for parallax
 VAGUEST = 0.2  # a step less sure than this share of itself is unknown
@@ -48,6 +49,9 @@ class Sighting(NamedTuple):
     def support(self) -> float:
         """How many points the motion explains."""
         return float(self.solution.shares.sum())
+
+    def surprise(self, expected: Floats) -> float:
+        return float(np.abs(self.solution.motion - expected)[:2] @ (1, 2))
 
 
 class Follower:
@@ -76,7 +80,7 @@ class Follower:
             search=self._lost % SEARCH_EVERY == 0,
             unsure=self._unsure,
         )
-        if sighting is None:
+        if sighting is None or not self._credible(sighting, expected):
             self._lost, self._unsure = self._lost + 1, True
             self._start_from(picture)
             return np.full(2, np.nan)
@@ -90,6 +94,12 @@ class Follower:
         if extent(motion) > CREEP:
             self._remember(picture, sighting)
         return step
+
+    def _credible(self, sighting: Sighting, expected: Floats) -> bool:
+        """A few points may confirm a motion, but not reveal one: on a wall close by, some always
+        fit a step that was never taken."""
+        foreseen = not self._unsure and sighting.surprise(expected) < SURPRISE / 2
+        return foreseen or sighting.support >= CONVINCING
 
     def _remember(self, picture: Picture, sighting: Sighting) -> None:
         flow, problem, (motion, covariance, linear, shares, *_) = sighting
@@ -153,7 +163,7 @@ def look(
 
     def settle(guess: Floats) -> Sighting | None:
         first = around(guess)
-        if first and np.abs(first.solution.motion - guess)[:2] @ (1, 2) > SURPRISE:
+        if first and first.surprise(guess) > SURPRISE:
             return _best([first, around(first.solution.motion)])
         return first
 
