@@ -27,6 +27,8 @@ from tests.rigs import proxirig, running
 
 DRIVE, CUTS, CUT_FOR = 90, 10, 1.0
 STAGGER = 20  # seconds between rigs: starting and training are what keep the cores busy
+# Beside four more rigs on two cores, their emulators fall behind and the gateway stops the robot.
+APART = "kh4watchdog", "arduino"
 LONGEST = 420  # seconds for the whole jobs, after which those still going have failed
 NAMES = {
     "kh4server-serial": "`kh4server`, serial",
@@ -52,9 +54,10 @@ def main(*chosen):
     cuts = {"`kh4server` with plain speeds (baseline)": (0, run_on, "kh4server-serial", True)}
     cuts |= {NAMES[one]: (0, run_on, one, one.startswith("epuck")) for one in protocols}
     print_table(RUN_ON, cuts := side_by_side(cuts))
-    # The Arduino goes first, since it has its motors to fit.
-    turns = sorted(protocols, key=lambda one: one != "arduino")
-    jobs = side_by_side({NAMES[p]: (STAGGER * turns.index(p), whole_job, p) for p in protocols})
+    jobs = {}
+    for apart in (False, True):
+        turns = [one for one in protocols if (one in APART) == apart]
+        jobs |= side_by_side({NAMES[p]: (STAGGER * n, whole_job, p) for n, p in enumerate(turns)})
     fitted = {}
     for name, outcome in jobs.items():
         if not isinstance(outcome, Failed):
