@@ -86,21 +86,21 @@ def answers(rig):
 
 
 def load(rig):
-    """Percent of a core."""
+    """Percent of a core: the median and the range of five spells, since they differ by a third."""
     watched = [one for name, one in processes(rig).items() if name not in ("simulator", "tracker")]
-    before = sum(sum(one.cpu_times()[:2]) for one in watched)
-    time.sleep(20)
-    return 5 * (sum(sum(one.cpu_times()[:2]) for one in watched) - before)
+    spells = []
+    for _ in range(5):
+        before = sum(sum(one.cpu_times()[:2]) for one in watched)
+        time.sleep(10)
+        spells.append(10 * (sum(sum(one.cpu_times()[:2]) for one in watched) - before))
+    return f"{median(spells):.1f}% ({min(spells):.1f} to {max(spells):.1f})"
 
 
 def costs(rig):
     at_rest = load(rig)
     with driving(rig):
         in_motion, memory = load(rig), processes(rig)["gateway"].memory_info().rss / 2**20
-    row(
-        "CPU, the simulator and the tracker aside",
-        f"{at_rest:.1f}% of a core at rest, {in_motion:.1f}% driving",
-    )
+    row("CPU, the simulator and the tracker aside", f"{at_rest} at rest, {in_motion} driving")
     row("the gateway's memory", f"{memory:.0f} MB")
 
 
@@ -166,14 +166,15 @@ def an_hour(folder):
     make_rig(folder, 'pace = "fast"\nsimulator.camera.rate = 10')
     with running(folder) as rig, driving(rig):
         watched, sizes, began = processes(rig), [], rig.latest(Truth).t
-        for minute in (10, 60):
+        for minute in (10, 35, 60):
             while rig.latest(Truth).t < began + 60 * minute:
                 time.sleep(2)
             sizes.append({name: one.memory_info().rss / 2**20 for name, one in watched.items()})
         contacts = rig.latest(Truth).contacts
+    name = max(watched, key=lambda one: sizes[-1][one] - sizes[0][one])
     row(
-        "most growth of any service, from minute 10 to 60 of driving at the fast pace",
-        f"{max(sizes[1][name] - sizes[0][name] for name in watched):.1f} MB",
+        "the service that grows most, at minutes 10, 35 and 60 of driving at the fast pace",
+        "{}: {:.1f}, {:.1f} and {:.1f} MB".format(name, *(size[name] for size in sizes)),
     )
     assert not contacts, f"the robot touched something {contacts} times"
 

@@ -58,7 +58,7 @@ def dora(folder):
 CONTENDERS = {
     "proxirig": ours,
     "proxirig, in one process": lambda folder: ours(folder, [[*OURS]]),
-    "Unix sockets, blocking (the floor)": lambda folder: peer(sys.executable, "unix", folder),
+    "Unix sockets, blocking": lambda folder: peer(sys.executable, "unix", folder),
     "rospy": lambda folder: [["rosmaster", "--core"], *peer(SYSTEM_PYTHON, "rospy", folder)],
     "Zenoh": lambda folder: peer(PEERS / "bin/python", "zenoh", folder),
     "zmq.asyncio": lambda folder: peer(sys.executable, "zmq_asyncio", folder),
