@@ -1,6 +1,7 @@
 """Each topic's rate, age and losses, from the totals in the services' heartbeats."""
 
 from collections import defaultdict, deque
+from itertools import pairwise
 from typing import NamedTuple
 
 from proxirig.bus.housekeeping import HEARTBEAT, Health, TopicStatus, Traffic
@@ -33,10 +34,12 @@ class TrafficMeter:
 
     def report(self, now: float) -> dict[str, TopicStatus]:
         (then, earlier), (last, later) = self._history[0], self._history[-1]
+        # Heartbeats go by the wall clock, so at the fast pace each spans more of the rig's time.
+        beat = max([HEARTBEAT, *(end[0] - start[0] for start, end in pairwise(self._history))])
         views: dict[str, list[View]] = defaultdict(list)
         for service, topics in self._latest.items():
             # Until its next heartbeat is overdue, a service's ages stand as it reported them.
-            as_of = max(self._reported[service], now - 1.5 * HEARTBEAT)
+            as_of = max(self._reported[service], now - 1.5 * beat)
             for topic, traffic in topics.items():
                 counts = [
                     at.get(service, {}).get(topic, Traffic()).count for at in (earlier, later)

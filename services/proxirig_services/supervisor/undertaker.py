@@ -8,6 +8,7 @@ import os
 import signal
 import sys
 import time
+from contextlib import suppress
 
 
 class Undertaker:
@@ -30,7 +31,7 @@ class Undertaker:
         self._process.wait()
 
     def _tell(self, number: int) -> None:
-        if self._process.poll() is None:
+        with suppress(BrokenPipeError):  # it has been dismissed, or killed
             os.write(self._writing, b"%d\n" % number)
 
 
