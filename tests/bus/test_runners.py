@@ -83,3 +83,12 @@ def test_time_waits_for_every_answer_every_message_and_every_job():
     ]:
         conductor.take(Ack(t=t, service="b", busy=busy, published={}, seen={"pose": seen}))
         assert conductor.idle_at(1) == idle
+
+
+def test_time_does_not_wait_for_what_was_sent_before_a_reader_restarted():
+    coordinator = LockstepCoordinator(["a", "b"])
+    for t, run, idle in [(1, 1, False), (2, 2, True), (3, 2, False)]:
+        coordinator.take(Ack(t=t, service="a", busy=False, published={"pose": t}, seen={}))
+        coordinator.take(Ack(t=t, service="b", busy=False, published={}, seen={"pose": 0}), run)
+        assert coordinator.idle_at(t) == idle
+        coordinator.next_tick(t)

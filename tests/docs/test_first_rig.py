@@ -123,8 +123,6 @@ def test_the_rehearsal_ends_at_its_goal_and_a_camera_can_score_its_model(tmp_pat
     edit(folder / "rig.toml", '# recorder = "off"', 'recorder = "off"\ndashboard = "off"')
     assert line("up") == ["up"]  # which is what `running` gives
     with running(folder) as rig:
-        # At the fast pace the clock may stand still for the first two seconds.
-        eventually(lambda: rig.latest(Truth).t > 0.5)
         assert (
             "120 s or more" in proxirig("calibrate", "--seconds", 60, cwd=folder, ok=False).stderr
         )

@@ -69,6 +69,18 @@ def test_a_crash_loop_backs_off_then_gives_up_until_restarted(khepera):
     assert host.statuses[-1].ready
 
 
+def test_a_restarted_gateway_is_ready_only_once_it_could_be_armed(khepera):
+    host = Host(khepera)
+    host.run(1)
+    host.crash("gateway")
+    host.runner.run(0.2)
+    now, pid = host.runner.now, host.pids["gateway"]
+    host.runner.send(Health(t=now, service="gateway", pid=pid))
+    assert (host.pulses[-1].down, host.statuses[-1].waiting_for) == ((), ("readings",))
+    host.run(0.4)
+    assert host.statuses[-1].ready
+
+
 def test_rare_crashes_are_never_given_up_on(khepera, monkeypatch):
     host = Host(khepera)
     monkeypatch.setattr(supervised, "CRASH_WINDOW", 40.0)

@@ -78,6 +78,7 @@ class Supervisor(Service):
     def take_heartbeat(self, health: Health, now: float) -> Outputs:
         self._traffic.take(health)
         if (process := self._supervised.get(health.service)) and process.on_health(health):
+            yield from self.pulse(now)  # the gateway must know before anyone is told "ready"
             yield self._status(now)
 
     @on(Usage)
@@ -153,9 +154,12 @@ class Supervisor(Service):
         expected = {name: process for name, process in self._supervised.items() if process.expected}
         waiting = [name for name, process in expected.items() if process.state != "running"]
         for topic in TOPICS.values():
-            age = topics[topic.name].age if topic.name in topics else None
-            if topic.needed and topic.owner in expected and (age is None or age > 1.0):
-                waiting.append(topic.name)
+            if topic.needed and (owner := expected.get(topic.owner)):
+                age = topics[topic.name].age if topic.name in topics else None
+                # After a restart, its readers still report what the last process sent.
+                sent = owner.kind != "library" or self._traffic.has_counted(owner.name, topic.name)
+                if age is None or age > 1.0 or not sent:
+                    waiting.append(topic.name)
         if self._folder_lost:
             waiting.append("its folder")
         if not waiting and not self._was_ready:

@@ -29,6 +29,9 @@ class TrafficMeter:
         self._latest[health.service] = health.traffic
         self._reported[health.service] = health.t
 
+    def has_counted(self, service: str, topic: str) -> bool:
+        return self._latest.get(service, {}).get(topic, Traffic()).count > 0
+
     def tick(self, now: float) -> None:
         self._history.append((now, dict(self._latest)))
 

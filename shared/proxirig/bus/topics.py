@@ -69,7 +69,8 @@ _TABLE = [
     Topic("truth", m.Truth, "simulator", 20),
     Topic("notice", m.Notice, "any", kept=True),
     Topic("health", h.Health, "any", 5, internal=True),
-    Topic("pulse", h.Pulse, "supervisor", 20, LIFETIME, internal=True),
+    # Kept, since the supervisor starts before its readers, and lockstep waits for its first one.
+    Topic("pulse", h.Pulse, "supervisor", 20, LIFETIME, kept=True, internal=True),
     Topic("status", h.Status, "supervisor", 5, kept=True, internal=True),
     Topic("recorded", h.Recorded, "recorder", kept=True, internal=True),
     Topic("journal", h.Journal, "any", 5, internal=True, max_bytes=64 * MB),

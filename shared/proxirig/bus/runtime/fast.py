@@ -4,7 +4,7 @@ from proxirig.bus.housekeeping import Ack, Tick
 from proxirig.bus.messages import Message
 from proxirig.bus.runtime.clocks import TickedClock
 from proxirig.bus.runtime.live import LiveRunner
-from proxirig.bus.runtime.lockstep import STEP, LockstepCoordinator, TickLedger
+from proxirig.bus.runtime.lockstep import LockstepCoordinator, TickLedger
 from proxirig.bus.service import Service
 from proxirig.bus.topics import TOPIC_OF, TOPICS, Topic
 from proxirig.bus.transport.endpoints import Endpoints
@@ -34,7 +34,7 @@ class FastRunner(LiveRunner):
         for topic, envelope, message in batch:
             self._ledger.received(topic, envelope.seq)
             if self._coordinator and isinstance(message, Ack):
-                self._coordinator.take(message)
+                self._coordinator.take(message, envelope.run)
         self._on_idle()
         self._loop.soon(self._poll_subscriptions)
 
@@ -64,6 +64,6 @@ class FastRunner(LiveRunner):
             return
         self._coordinator.take(ack)
         if self._coordinator.idle_at(ack.t):
-            self._clock.move_to(round(ack.t + STEP, 6))
+            self._clock.move_to(self._coordinator.next_tick(ack.t))
             self._publish(Tick(t=self._clock.now()))
             self._run_due_timers()

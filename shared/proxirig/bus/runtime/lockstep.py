@@ -7,7 +7,7 @@ from proxirig.bus.housekeeping import Ack, Status, Tick
 from proxirig.bus.topics import Topic
 
 STEP = 0.05
-DELIVERY_TIMEOUT = 2.0  # wall seconds to wait for a message whose reader may have restarted
+DELIVERY_TIMEOUT = 2.0  # wall seconds to wait for a message that may have been lost
 
 
 class TickLedger:
@@ -35,14 +35,20 @@ class TickLedger:
 
 class LockstepCoordinator:
     """Runs beside the simulator. The rig is idle once every service has answered the tick, and
-    each message published since has been seen by all its readers."""
+    each message published since has been seen by all its readers. One that has just restarted
+    was not there to see them."""
 
     def __init__(self, services: Iterable[str]) -> None:
         self._services = set(services)
         self._acks: dict[str, Ack] = {}
+        self._runs: dict[str, int] = {}
+        self._restarted: set[str] = set()  # since the last tick
         self._changed_at = time.monotonic()
 
-    def take(self, ack: Ack) -> None:
+    def take(self, ack: Ack, run: int = 0) -> None:
+        if self._runs.setdefault(ack.service, run) != run:
+            self._runs[ack.service] = run
+            self._restarted.add(ack.service)
         if self._acks.get(ack.service) != ack:
             self._acks[ack.service], self._changed_at = ack, time.monotonic()
 
@@ -55,8 +61,13 @@ class LockstepCoordinator:
             for writer in acks
             for topic, seq in writer.published.items()
             for reader in acks
+            if reader.service not in self._restarted
         )
         return delivered or time.monotonic() - self._changed_at > DELIVERY_TIMEOUT
+
+    def next_tick(self, now: float) -> float:
+        self._restarted.clear()
+        return round(now + STEP, 6)
 
 
 def _paced(topic: Topic) -> bool:
