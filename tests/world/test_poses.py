@@ -7,7 +7,16 @@ from hypothesis import strategies as st
 
 from proxirig.world.delay import DelayFilter, search_delay
 from proxirig.world.outline import contains
-from proxirig.world.poses import advance, body_steps, interpolate, poses_at, spline_at, wrap
+from proxirig.world.poses import (
+    advance,
+    body_step,
+    body_steps,
+    dead_reckon,
+    interpolate,
+    poses_at,
+    spline_at,
+    wrap,
+)
 
 metres, turns = st.floats(-5, 5), st.floats(-3, 3)
 poses = st.tuples(metres, metres, turns)
@@ -18,6 +27,14 @@ def test_body_steps_undoes_an_odometry_step(pose, ahead, turn):
     x, y, theta = advance(pose, ahead, turn)
     step = body_steps(np.array(pose), np.array([x, y, wrap(theta)]))
     assert step == pytest.approx([ahead, 0, turn], abs=1e-9)
+    assert body_step(pose, (x, y, wrap(theta))) == pytest.approx((ahead, turn), abs=1e-9)
+
+
+@given(st.lists(st.tuples(metres, turns), min_size=1, max_size=10))
+def test_dead_reckoning_takes_one_odometry_step_after_another(steps):
+    pose = 0.0, 0.0, 0.0
+    expected = [pose := advance(pose, *step) for step in steps]
+    assert dead_reckon(*np.transpose(steps)) == pytest.approx(np.array(expected), abs=1e-9)
 
 
 def test_interpolation_turns_the_short_way_round():

@@ -10,6 +10,7 @@ import numpy as np
 from proxirig.arrays import Floats
 from proxirig.files.logs import SensorLog
 from proxirig.graphs.state import State
+from proxirig.world import poses
 
 # Anything faster is an encoder that was reset or wrapped round, or a garbled number.
 FASTEST, FASTEST_TURN = 5.0, 30.0  # m/s, rad/s
@@ -102,9 +103,8 @@ class Odometry(msgspec.Struct, frozen=True):
                 ahead, turn, v, omega, known = 0.0, 0.0, 0.0, 0.0, False
             moving = dt if abs(v) + abs(omega) > STANDING else 0.0
             ahead, turned = ahead / reach, abs(turn)
-            x += ahead * math.cos(heading + turn / 2)
-            y += ahead * math.sin(heading + turn / 2)
-            heading, travel = heading + turn, travel + ahead
+            x, y, heading = poses.advance((x, y, heading), ahead, turn)
+            travel += ahead
             view += abs(ahead) + PER_RADIAN * turned + (PER_GAP if gap else PER_READING)
             view += dt * (PER_SECOND if known else PER_BLIND_SECOND)
             rows += view, x, y, heading, travel, dt, moving, turned, v / reach, omega, known, gap

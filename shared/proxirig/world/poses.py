@@ -1,6 +1,7 @@
 """Planar (SE(2)) poses: composition, interpolation and odometry steps.
 
-One pose is a tuple of x, y and theta. Many are an array with those as its last axis.
+One pose is a tuple of x, y and theta. Many are an array with those as its last axis. The odometry
+steps come in both forms, since for one pose plain floats are many times faster.
 """
 
 import math
@@ -48,11 +49,22 @@ def advance(pose: Place, ahead: float, turn: float) -> Place:
     return x + ahead * math.cos(heading), y + ahead * math.sin(heading), theta + turn
 
 
-def body_steps(start: Floats, end: Floats) -> Floats:
-    """The inverse of `advance`: the moves ahead, to the left and around, as [..., 3].
+def dead_reckon(ahead: Floats, turn: Floats) -> Floats:
+    """`advance` for arrays: the pose after each of these steps from the origin, as [steps, 3]."""
+    heading = np.cumsum(turn)
+    position = np.cumsum(ahead * np.exp(1j * (heading - turn / 2)))
+    return np.column_stack([position.real, position.imag, heading])
 
-    The turn is taken the short way round.
-    """
+
+def body_step(start: Place, end: Place) -> tuple[float, float]:
+    """The inverse of `advance`: the move ahead, and the turn the short way round."""
+    turn = math.remainder(end[2] - start[2], math.tau)
+    heading = start[2] + turn / 2
+    return (end[0] - start[0]) * math.cos(heading) + (end[1] - start[1]) * math.sin(heading), turn
+
+
+def body_steps(start: Floats, end: Floats) -> Floats:
+    """`body_step` for arrays: the moves ahead, to the left and around, as [..., 3]."""
     dx, dy, turn = np.moveaxis(end - start, -1, 0)
     turn = wrap(turn)
     heading = start[..., 2] + turn / 2

@@ -10,7 +10,7 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 from proxirig.files.bags.fields import SensorChannel
-from proxirig.world.poses import Place
+from proxirig.world.poses import Place, body_step
 
 SAME_RATE = 1.15  # the ratio of periods within which channels share a cycle
 PAUSE = 0.6  # of a period: so long a silence separates two bursts of messages
@@ -56,10 +56,7 @@ class RowAssembler:
             return
         travel = turned = 0.0
         if self._pose:
-            x, y, heading = self._pose
-            turn = math.remainder(pose[2] - heading, math.tau)
-            heading += turn / 2
-            ahead = (pose[0] - x) * math.cos(heading) + (pose[1] - y) * math.sin(heading)
+            ahead, turn = body_step(self._pose, pose)
             travel, turned = history[-1][1] + ahead, history[-1][2] + turn
         self._pose = pose
         history.append((t, travel, turned))

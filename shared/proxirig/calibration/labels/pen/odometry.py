@@ -7,6 +7,7 @@ import numpy as np
 from proxirig.arrays import Floats, Ints
 from proxirig.errors import InputError
 from proxirig.files.logs import SensorLog
+from proxirig.world.poses import dead_reckon
 from proxirig.world.robot import Robot
 
 KEYFRAME_SECONDS = 0.15, 1.0  # the least and the most between keyframes
@@ -29,10 +30,8 @@ class WheelTravel:
         """The pose at each row, from the origin. Headings are unwrapped."""
         scale, ratio, gain = correction
         heading = np.exp(gain) * (self.turned + ratio * self.ahead / self.axle)
-        steps = np.exp(scale) * np.diff(self.ahead + ratio * self.turned * self.axle / 4)
-        between = (heading[1:] + heading[:-1]) / 2
-        x, y = (np.append(0.0, np.cumsum(steps * part(between))) for part in (np.cos, np.sin))
-        return np.column_stack([x, y, heading])
+        travel = np.exp(scale) * (self.ahead + ratio * self.turned * self.axle / 4)
+        return dead_reckon(np.diff(travel, prepend=travel[0]), np.diff(heading, prepend=0.0))
 
     def pieces(self) -> list[Ints]:
         """The rows between pauses in the log, where there are enough to find poses for."""
