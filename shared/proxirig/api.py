@@ -3,7 +3,6 @@
 from collections.abc import Iterable, Sequence
 from dataclasses import replace
 from pathlib import Path
-from typing import TYPE_CHECKING
 
 import msgspec
 import numpy as np
@@ -23,22 +22,14 @@ from proxirig.calibration.summary import Summary
 from proxirig.errors import InputError, extras_explained
 from proxirig.files import File, Files
 from proxirig.files.bags.formats import is_bag
+from proxirig.files.drives import LidarLog, OpenedDrive, open_drive
 from proxirig.files.hints import NO_HINTS, Hints
 from proxirig.files.logs import PoseLog, SensorLog
-from proxirig.files.sources import (
-    is_recording,
-    is_table,
-    read_any_poses,
-    read_sensor_log,
-    select_sensors,
-)
+from proxirig.files.sources import is_recording, is_table, read_any_poses, read_sensor_log
 from proxirig.progress import Progress, Tell, part_of, silent, warn
 from proxirig.reports.folder import check_folder
 from proxirig.world.arena import load_arena, parse_pen
 from proxirig.world.robot import Robot, load_robot
-
-if TYPE_CHECKING:
-    from proxirig.files.bags.drive import BagDrive
 
 
 def load_model(path: File) -> Model:
@@ -104,49 +95,28 @@ def label(
             "Give only one of --arena, --pen, or a distance to a wall. The last takes no --poses."
         )
     room = load_arena(Path(arena)) if arena is not None else None if pen is None else parse_pen(pen)
-    if not is_recording(Path(log)):
-        if robot is None and not is_bag(Path(log)):
-            raise InputError(f"Give --robot, the profile of the robot that recorded {log}.")
-        if poses is not None and room is None:
-            raise InputError(f"To label {log} with a tracker, give both --poses and --arena.")
-    in_bag = poses is not None and is_bag(Path(log)) and _is_in_bag(Path(poses), Path(log))
-    tracked = None if poses is None or in_bag else read_poses(poses, hints=hints, tell=tell)
-    if is_bag(Path(log)):
-        from proxirig.files.bags.drive import BagDrive
-
-        bag = BagDrive(Path(log), None if robot is None else _robot(robot))
-        if room is None and not at_wall:
-            return _label_by_lidar(bag, tell, progress)
-        robot, readings = bag.robot, bag.log
-        _tell_notes(readings, tell)
-        if poses is not None and in_bag:
-            named = None if Path(poses).exists() else str(poses)
-            _tell_notes(tracked := bag.poses(replace(hints, body=named or hints.body)), tell)
-    elif is_recording(Path(log)):
-        from proxirig.files.collect import lidar_inputs
-        from proxirig.files.recordings.drive import read_drive
-
-        drive = read_drive(Path(log))
-        robot = drive.robot if robot is None else _robot(robot)
-        readings = select_sensors(robot, drive.robot, drive.log)
-        if drive.scanned and room is None and not at_wall:
-            scanned = lidar_inputs(drive.robot, drive.scanned, readings)
-            return labels.label_with_lidar(robot, readings, *scanned, progress)
-        room = room or drive.arena
-        if tracked is None and pen is None and (tracked := drive.poses) is not None:
-            _tell_all(tracked.notes, tell)
-    else:
-        assert robot is not None
-        robot = _robot(robot)
-        readings = read_sensor_log(Path(log), robot, hints, labels=room is None and not at_wall)
-        _tell_notes(readings, tell)
+    if poses is not None and room is None and not is_recording(Path(log)):
+        raise InputError(f"To label {log} with a tracker, give both --poses and --arena.")
+    by_itself = room is None and poses is None and not at_wall
+    drive = open_drive(
+        Path(log),
+        None if robot is None else _robot(robot),
+        None if poses is None else Path(poses),
+        hints,
+        labels=by_itself,
+    )
+    robot, readings, room = drive.robot, drive.log, room or drive.arena
+    _tell_notes(readings, tell)
     if at_wall:
         return labels.label_at_wall(robot, readings, from_wall, to_wall)
+    if by_itself and drive.read_lidar:
+        return _label_by_lidar(drive, drive.read_lidar(), tell, progress)
     if room is None:
         return from_labelled_log(robot, readings)
-    if tracked is None:
+    if drive.poses is None or (pen is not None and poses is None):
         return labels.label_in_pen(robot, readings, room, progress, may_be_short=may_be_short)
-    return labels.label_drive(robot, readings, tracked, room, progress)
+    _tell_notes(drive.poses, tell)
+    return labels.label_drive(robot, readings, drive.poses, room, progress)
 
 
 @extras_explained()
@@ -260,21 +230,12 @@ def evaluate(model: Model, logs: Files, *, hints: Hints = NO_HINTS, tell: Tell =
     return score(np.concatenate(truths), np.concatenate(estimates), model.info.robot.reach)
 
 
-def _is_in_bag(poses: Path, bag: Path) -> bool:
-    """Whether it is the bag itself, or no file's name but a topic's or a frame's."""
-    return poses.samefile(bag) if poses.exists() else not poses.suffix
-
-
-def _label_by_lidar(drive: "BagDrive", tell: Tell, progress: Progress) -> Dataset:
+def _label_by_lidar(drive: OpenedDrive, lidar: LidarLog, tell: Tell, progress: Progress) -> Dataset:
     from proxirig.calibration.labels import label_with_lidar
 
-    (scans, mount), log = drive.scans(), drive.log
-    _tell_all(drive.bag.notes, tell)
-    if drive.odometry is None:
-        raise InputError(
-            f"{log.source} has no odometry, which is needed to join its scans. Record /odom or /tf."
-        )
-    dataset = label_with_lidar(drive.robot, log, scans, drive.odometry, mount, progress)
+    scans, odometry, mount, notes = lidar
+    _tell_all(notes, tell)
+    dataset = label_with_lidar(drive.robot, drive.log, scans, odometry, mount, progress)
     if mount is None and dataset.lidar:
         # The model keeps it, for a later drive that is too short or too straight to show it.
         x, y, angle = dataset.lidar.fit.mount
