@@ -14,17 +14,16 @@ from proxirig.calibration.features.reading_range import ReadingRange
 from proxirig.calibration.features.ruler import ReadingBand
 from proxirig.calibration.motion import MotionCorrection, Odometry
 from proxirig.calibration.scores import Scores
-from proxirig.calibration.stepping import SteppedGraph, one_row
+from proxirig.calibration.stepping import SteppedDistanceGraph, one_row
 from proxirig.calibration.v1.runner import Version1Runner
 from proxirig.errors import InputError
 from proxirig.files.logs import SensorLog
 from proxirig.graphs.model_file import ModelFile
-from proxirig.graphs.state import Array, State, pack, unpack
+from proxirig.graphs.state import State, pack, unpack
 from proxirig.world.robot import Robot
 
 FORMAT_VERSION = 1
 FEATURES_VERSION = 3
-ROUNDING = np.array(1 + 1e-7)
 HELD_OUT = "held_out"  # the name of the scores that training leaves in a model
 
 
@@ -75,15 +74,15 @@ class Model(ModelFile[ModelInfo]):
 
     def _set_up(self) -> None:
         robot, features = self.info.robot, self.info.features
-        self._runner: SteppedGraph | Version1Runner
+        self._runner: SteppedDistanceGraph | Version1Runner
         if features.version == 1:
             parameters = features.odometry, features.habits, features.bands, features.memory
             self._runner = Version1Runner(self._session, robot, *parameters)
         elif features.version == FEATURES_VERSION:
-            self._runner = SteppedGraph(features.monitored or self.content, features.odometry)
+            graph = features.monitored or self.content
+            self._runner = SteppedDistanceGraph(graph, features.odometry, robot.reach)
         else:
             raise InputError("The model is from a development version of proxirig. Train again.")
-        self._reach = np.array(robot.reach)
         self.stream().step(0.0, [thresholds.usual for thresholds in features.habits])
 
     def with_scores(self, name: str, scores: Scores) -> "Model":
@@ -103,7 +102,7 @@ class Model(ModelFile[ModelInfo]):
         self._check_sensors(log.readings.shape[-1], log.source)
         correction = self.info.features.motion_correction
         parts = self._runner.run(correction.apply(log) if correction else log)
-        return self._estimate([*map(np.concatenate, zip(*parts, strict=True))])
+        return Estimate(*map(np.concatenate, zip(*parts, strict=True)))
 
     def stream(self, state: bytes | None = None) -> "Stream":
         """Takes readings one at a time, from the start or from where `Stream.state` was saved."""
@@ -116,13 +115,6 @@ class Model(ModelFile[ModelInfo]):
                 f"The model is for {self.info.robot.name}, with {len(self.info.inputs)} sensors, "
                 f"but {source} has {sensors}. Calibrate this robot."
             )
-
-    def _estimate(self, outputs: Sequence[Array]) -> Estimate:
-        ends = np.array(outputs[:3], float)
-        if self.info.features.version > 1:
-            # A free ray must read exactly reach, which float32 may have rounded down.
-            ends = np.minimum(ends * ROUNDING, self._reach)
-        return Estimate(ends[0], ends[1], ends[2], outputs[3].astype(bool))
 
 
 class Stream:
@@ -148,7 +140,7 @@ class Stream:
                 x if x is None else x[0].tolist() for x in (log.wheels, log.velocity)
             )
         outputs = self._step(self._state, t, readings, ambient, wheels, velocity)
-        return model._estimate([output[0] for output in outputs])
+        return Estimate(*[output[0] for output in outputs])
 
     def state(self) -> bytes:
         return pack(self._state, self._model.digest)

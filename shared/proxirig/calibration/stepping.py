@@ -15,6 +15,7 @@ from proxirig.graphs.state import Array, State
 
 ROWS_AT_ONCE = 128  # so that a graph's temporaries stay in cache
 UNKNOWN = math.nan, math.nan
+ROUNDING = np.array(1 + 1e-7)
 
 
 Row = Sequence[float] | None
@@ -98,6 +99,32 @@ class SteppedGraph:
     def _rolled(self, v: Any, omega: Any, dt: Any) -> tuple[Any, Any]:
         turning = omega * self._odometry.wheel_base / 2
         return (v - turning) * dt, (v + turning) * dt
+
+
+class SteppedDistanceGraph(SteppedGraph):
+    """Its outputs are `distance`, `low` and `high` as float64, and `faulty` as a mask."""
+
+    def __init__(self, graph: bytes, odometry: Odometry, reach: float) -> None:
+        super().__init__(graph, odometry)
+        self._reach = np.array(reach)
+
+    def run(self, log: SensorLog) -> Iterator[list[Array]]:
+        return map(self._widened, super().run(log))
+
+    def stepper(self) -> Stepper:
+        step = super().stepper()
+        return lambda *row: self._widened(step(*row))
+
+    def _widened(self, outputs: Sequence[Array]) -> list[Array]:
+        ends = in_metres(outputs[:3], self._reach)
+        return [ends[0], ends[1], ends[2], outputs[3].astype(bool)]
+
+
+def in_metres(distances: Array | Sequence[Array], reach: Array | float) -> Array:
+    """A graph's distances as float64. A free ray must read exactly `reach`, which float32 may have
+    rounded down."""
+    metres: Array = np.minimum(np.array(distances, float) * ROUNDING, reach)
+    return metres
 
 
 def one_row(

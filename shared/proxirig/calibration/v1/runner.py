@@ -12,7 +12,7 @@ from proxirig.calibration.features.inputs import FeatureParameters
 from proxirig.calibration.features.intervals import Band
 from proxirig.calibration.layout import aligned
 from proxirig.calibration.motion import Odometry
-from proxirig.calibration.stepping import Stepper, one_row
+from proxirig.calibration.stepping import Stepper, in_metres, one_row
 from proxirig.calibration.v1.health import HealthMonitor
 from proxirig.calibration.v1.inputs import FeatureExtractor
 from proxirig.calibration.v1.state import ROWS_AT_ONCE
@@ -20,12 +20,11 @@ from proxirig.files.logs import SensorLog
 from proxirig.graphs.state import Array, State, keep_freed_memory
 from proxirig.world.robot import Robot
 
-ROUNDING = np.array(1 + 1e-7)
 VERY_NEAR, OBLIQUE = np.log(0.25), 1.5
 
 
 class Version1Runner:
-    """It offers what `SteppedGraph` does."""
+    """It offers what `SteppedDistanceGraph` does."""
 
     def __init__(
         self,
@@ -90,5 +89,4 @@ class Version1Runner:
 
     def _answers(self, inputs: Array) -> Array:
         (outputs,) = self._session.run(None, {self._input: inputs})
-        answers: Array = np.minimum(outputs.astype(float) * ROUNDING, self._reach)
-        return answers
+        return in_metres(outputs, self._reach)
