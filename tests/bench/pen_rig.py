@@ -18,7 +18,7 @@ from tests.support.pen_rigs import ROBOTS, PenRig
 FIRST_SEED = 2000  # the wander was developed on seeds below this
 CALIBRATIONS, SEEDS_PER_ROBOT, LONGEST = 100, 6, 600
 LABEL_EVERY = 4
-DRIVEN, GOALS = ("khepera4", "epuck", "sharps", "sonars"), 10
+DRIVEN, GOALS, CARRIES = ("khepera4", "epuck", "sharps", "sonars"), 10, 5
 
 
 def wander():
@@ -58,8 +58,9 @@ def wander():
 
 
 def goals():
-    print("| robot | reached | worst miss | pose error | contacts | carrying noticed | search |")
-    print("|---" * 7 + "|")
+    columns = "reached | worst miss | pose error | contacts | carrying noticed | found | search"
+    print(f"| robot | {columns} |")
+    print("|---" * 8 + "|")
     for seed, name in enumerate(DRIVEN, FIRST_SEED + CALIBRATIONS):
         with tempfile.TemporaryDirectory() as folder:
             rig = PenRig(name, seed, "labeler", "trainer", "inference", "localiser", folder=folder)
@@ -75,16 +76,19 @@ def goals():
                 misses.append(math.dist(rig.true_pose()[:2], goal))
             rig.runner.run(1.5)
         errors = 1000 * rig.pose_errors(poses)
-        rig.carry_to((*rig.free_place(rng), rng.uniform(-0.5, 0.5)))
-        noticed, began = not rig.located(), rig.runner.now
-        found = (
-            rig.locate().state == "done" and rig.pose_errors(poses[-1:]).max() < rig.robot.radius
-        )
-        search = f"{rig.runner.now - began:.0f} s" if found else "failed"
+        noticed, searches = 0, []
+        for _ in range(CARRIES):
+            rig.carry_to((*rig.free_place(rng), rng.uniform(-0.5, 0.5)))
+            noticed, began = noticed + (not rig.located()), rig.runner.now
+            done = rig.locate().state == "done"
+            if done and rig.pose_errors(poses[-1:]).max() < rig.robot.radius:
+                searches.append(rig.runner.now - began)
+            rig.runner.run(2)
         print(
             f"| {name} | {len(misses)} of {GOALS} | {1000 * max(misses):.0f} mm | "
             f"{np.median(errors):.0f}, {errors.max():.0f} mm | {rig.truth[-1].contacts} | "
-            f"{'yes' if noticed else 'no'} | {search} |",
+            f"{noticed} of {CARRIES} | {len(searches)} of {CARRIES} | "
+            f"{np.median(searches):.0f} s |",
             flush=True,
         )
 

@@ -8,7 +8,7 @@ import numpy as np
 import pytest
 from msgspec.structs import replace
 
-from proxirig.bus.messages import Drive, Labelled, Notice, Parked
+from proxirig.bus.messages import Drive, Labelled, Notice, Parked, Ranges, Readings
 from proxirig.bus.orders import Arm, Driven, Goto, Load, Steer, Survey, Wander
 from proxirig.bus.runtime.serving import build
 from proxirig.calibration.dataset import load_dataset
@@ -19,8 +19,9 @@ from proxirig.world.arena import Arena, box, parse_pen
 from proxirig.world.poses import compose
 from proxirig.world.symmetry import equivalent_frames
 from proxirig_services.labeler.handover import last_pose
+from proxirig_services.localiser.echoes import EchoHistory
 from proxirig_services.setup.init import init_robot
-from tests.support.pen_rigs import PenRig
+from tests.support.pen_rigs import ROBOTS, PenRig
 
 PEN = Arena(walls=box(0.4, 0.3), start=(0.05, -0.03, 0.3))
 
@@ -173,6 +174,38 @@ def test_a_robot_that_was_carried_says_so_and_takes_the_frame_that_it_faces(rig)
     assert rig.go_to(0.1, 0.05).state == "done"
     assert math.dist(rig.body.pose[:2], (-0.1, -0.05)) < 0.03
     assert "moved by hand" in rig.notices[-1].text
+
+
+@pytest.mark.parametrize("name", ["sonars", "srf02-trio"])
+def test_sonars_tell_that_it_was_carried_though_the_model_remembers_the_old_place(name, calibrated):
+    pen = Arena(walls=box(2.4, 1.6), start=(0.5, 0.2, 0.2))
+    rig = PenRig(name, 0, "localiser", actual=pen)
+    remembered = [rig.truth[-1].distances] * 3
+    rig.runner.listen(Readings, lambda one: rig.runner.send(Ranges(*remembered, t=one.t)))
+    rig.runner.send(Drive(t=rig.runner.now, task="drive", arena=rig.pen))
+    rig.runner.send(replace(calibrated[3], t=rig.runner.now, task="drive", pose=pen.start))
+    rig.runner.run(12)
+    assert rig.located()  # though echoes come and go
+    rig.carry_to((-0.3, -0.3, -1.4))
+    assert not rig.located()
+
+
+@pytest.mark.parametrize(
+    ("later", "changed"),
+    [
+        ((30, 80, 0, 0, 100), False),  # an obstacle before one sonar
+        ((60, 0, 0, 0, 100), False),  # a lost echo
+        ((30, 40, 0, 0, 100), True),
+        ((90, 80, 0, 0, 100), True),  # no obstacle can do that
+        ((0, 0, 50, 0, 100), True),
+    ],
+)
+def test_which_changes_of_echoes_mean_that_it_was_carried(later, changed):
+    history, verdicts = EchoHistory(), []
+    for step, values in enumerate([(60, 80, 0, 0, 100)] * 30 + [later] * 40):
+        history.add(ROBOTS["sonars"][1], Readings(t=step / 20, clock=step / 20, values=values))
+        verdicts.append(history.changed)
+    assert any(verdicts) == changed
 
 
 def test_it_stops_when_the_walls_are_not_where_it_expects_them(rig):

@@ -5,6 +5,7 @@ from msgspec import Struct, field
 
 from proxirig.arrays import Floats
 from proxirig.bus.messages import Place, Ranges
+from proxirig_services.localiser.echoes import EchoHistory
 from proxirig_services.localiser.particles import PenMap
 
 MEMORY = 0.9  # of the counts, from one update to the next
@@ -47,11 +48,12 @@ class WallEvidence(Struct):
 
 
 class Standstill(Struct):
-    """While the wheels are still, ranges that change mean that the robot may have been carried."""
+    """While the wheels are still, a change in what it senses means it may have been carried."""
 
     since: float
     usual: Floats | None = None  # a moving average, since a model with memory slowly forgets
     agreed_at: float = 0.0
+    echoes: EchoHistory = field(default_factory=EchoHistory)
 
     def disturbed(self, pen: PenMap, ranges: Ranges) -> bool:
         distances = np.array(ranges.distance)
@@ -63,4 +65,4 @@ class Standstill(Struct):
                 usual + (0.3 if settling else 0.05) * (distances - usual),
                 ranges.t,
             )
-        return ranges.t - self.agreed_at > LASTING
+        return ranges.t - self.agreed_at > LASTING or self.echoes.changed

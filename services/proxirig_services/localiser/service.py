@@ -85,6 +85,8 @@ class Localiser(Service):
             yield from self._lose("the wheels' counts jumped", now)
         elif not state.standstill:
             state.standstill = Standstill(readings.t)
+        if state.standstill:
+            state.standstill.echoes.add(self.rig.robot, readings)
         if state.located and state.particles:
             x, y, theta = state.particles.mean
             yield Pose(t=readings.t, x=x, y=y, theta=theta)
