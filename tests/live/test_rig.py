@@ -70,6 +70,13 @@ def test_no_first_message_was_lost(rig):
     assert set(first.values()) == {1}
 
 
+def test_background_work_is_nice_to_the_other_services_sessions(rig):
+    if not Path("/proc/self/autogroup").exists():
+        pytest.skip("this kernel has no autogroups")
+    for name, niceness in (("trainer", 5), ("recorder", 3), ("gateway", 0)):
+        assert Path(f"/proc/{rig.pid(name)}/autogroup").read_text().endswith(f"nice {niceness}\n")
+
+
 def test_by_default_the_bus_opens_no_port(rig):
     supervisor, dashboard = psutil.Process(rig.process.pid), rig.pid("dashboard")
     for process in (supervisor, *supervisor.children()):

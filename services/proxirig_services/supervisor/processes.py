@@ -12,6 +12,7 @@ from pathlib import Path
 import psutil
 
 from proxirig.bus.messages import Message
+from proxirig.bus.runtime.scheduling import niceness_of, set_session_niceness
 from proxirig.bus.runtime.serving import MISCONFIGURED, SUPERVISED, error_file
 from proxirig.bus.service import Emit
 from proxirig.rig.config import Rig
@@ -53,6 +54,7 @@ class FolderState(Message, frozen=True):
 class Processes:
     def __init__(self, rig: Rig, names: list[str]) -> None:
         self._folder, self._names, self._group_of = rig.folder, names, rig.file.group_of
+        self._lockstep = rig.file.lockstep
         self._directory = bus_directory(Path(rig.folder))
         self._children: dict[str, subprocess.Popen[bytes]] = {}
         self._reaper: reaper.OrphanReaper | None = None
@@ -88,6 +90,7 @@ class Processes:
     def _launch(self, name: str) -> None:
         self._reaper = self._reaper or reaper.OrphanReaper()
         # In a session of its own, Ctrl-C reaches the supervisor alone, which stops them in order.
+        # A mere process group would keep the terminal, which can suspend it for writing a log line.
         child = subprocess.Popen(
             [sys.executable, "-P", "-m", "proxirig_services.serve", name, self._folder],
             stdin=subprocess.DEVNULL,
@@ -95,6 +98,10 @@ class Processes:
             start_new_session=True,
         )
         self._reaper.expect(child.pid)
+        if not self._lockstep and (niceness := niceness_of(self._group_of(name))):
+            threading.Thread(
+                target=set_session_niceness, args=(child.pid, niceness), daemon=True
+            ).start()
         for member in self._group_of(name):
             self._children[member] = child
             self._emit(Usage(t=0.0, service=member, pid=child.pid))
