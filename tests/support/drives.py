@@ -34,10 +34,7 @@ def simulated_drive(arena, seconds, seed=0, unit=0, robot=None, **simulator):
     path, the light and the reflectances. Other keywords are `[simulator]` settings.
     """
     robot = robot or load_robot("khepera4")
-    sections = {"simulator": {"camera": {"rate": 0}, **simulator}}
-    runner = SteppedRunner(
-        [Simulator(Rig(file=RigFile(seed=unit), robot=robot, sections=sections))]
-    )
+    runner = _simulator(robot, unit, simulator)
     for _ in range(seed % 16 + 1):
         runner.order(Stage(arena=arena))
     runner.run(1.0 + 7 * (seed % 16))
@@ -56,8 +53,28 @@ def simulated_drive(arena, seconds, seed=0, unit=0, robot=None, **simulator):
         blocked = ahead < chassis.radius + gap and ahead < here
         left, right = chassis.wheel_speeds(*((0.0, spin) if blocked else (v, omega)))
         runner.send(Wheels(t=runner.now, left=left, right=right))
-    log = replace(
-        sensor_log(samples, "a simulated drive"),
-        distances=np.array([one.distances for one in truths]),
-    )
-    return log, np.array([(one.x, one.y, one.theta) for one in truths])
+    return _labelled(samples, truths), np.array([(one.x, one.y, one.theta) for one in truths])
+
+
+def simulated_stays(places, seconds, seed=0, robot=None, **simulator):
+    """A labelled SensorLog of a robot that is carried from place to place before a long wall, and
+    stands at each for so many seconds."""
+    robot = robot or load_robot("khepera4")
+    runner, random = _simulator(robot, 0, simulator), np.random.default_rng(seed)
+    runner.run(1.0)
+    samples, truths = runner.watch(Sample), runner.watch(Truth)
+    for gap, theta in random.uniform([0.1, -np.pi], [0.7, np.pi], (places, 2)).tolist():
+        start = -robot.radius - gap * robot.reach, 0.0, theta
+        runner.order(Stage(arena=Arena(walls=((0.0, -5.0, 0.0, 5.0),), start=start)))
+        runner.run(seconds)
+    return _labelled(samples, truths)
+
+
+def _simulator(robot, unit, settings):
+    sections = {"simulator": {"camera": {"rate": 0}, **settings}}
+    return SteppedRunner([Simulator(Rig(file=RigFile(seed=unit), robot=robot, sections=sections))])
+
+
+def _labelled(samples, truths):
+    distances = np.array([one.distances for one in truths])
+    return replace(sensor_log(samples, "a simulated drive"), distances=distances)

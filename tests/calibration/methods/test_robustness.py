@@ -9,6 +9,7 @@ from proxirig.calibration.training import METHODS, train_each
 from proxirig.progress import silent
 from tests.calibration.methods import reference
 from tests.calibration.methods.reference import assess, failing, harm_of_failure
+from tests.support.drives import simulated_stays
 
 
 @pytest.fixture(scope="module")
@@ -45,6 +46,15 @@ def test_it_uses_the_ambient_readings(models, unseen):
 def test_another_rate_or_a_gap_is_no_worse_than_having_no_memory(models, unseen, spoil):
     logs = [spoil(log) for log in unseen]
     assert mape(models["memory"], logs) <= mape(models["snapshot"], logs)
+
+
+@pytest.mark.parametrize("switched_off_for", [0, 60])
+def test_a_second_after_it_is_put_down_before_a_wall_it_beats_the_table(models, switched_off_for):
+    log = simulated_stays(places=20, seconds=2)
+    stay, row = np.divmod(np.arange(len(log.t)), 40)
+    log = replace(log, t=log.t + switched_off_for * stay)
+    ours, table = (assess(models[one], [log], row >= 20).scores for one in ("memory", "table"))
+    assert ours.mape < table.mape
 
 
 def test_working_sensors_are_not_blamed(models, unseen):

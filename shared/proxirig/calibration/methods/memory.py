@@ -63,7 +63,7 @@ def fit_memory(training: TrainingSet) -> FittedMethod:
         return (values for (values,) in extractor.run(log))
 
     effort = HEAD_ON_EFFORT if head_on else training.effort
-    samples = gather(training, features, round(ROWS * effort), RUN_ROWS)
+    samples = gather(training, features, round(ROWS * effort), RUN_ROWS, at_rest=not head_on)
     network = RayNetwork(inputs.anchors, hidden, intervals=True, tracked=head_on)
     network.begin(samples, round(STEPS * effort), training)
     if training.like:
@@ -112,7 +112,9 @@ def _set_aside(samples: TrainingRows, rays: int) -> tuple[TrainingRows, Examples
     share = CALIBRATION_ROWS * rays / len(truth)
     rows = np.arange(len(truth)) // rays
     aside = (rows * rays * CALIBRATION_BLOCKS / len(truth) % 1 < share) | (share > 0.5)
-    return samples._replace(real=(inputs[~aside], truth[~aside])), (inputs[aside], truth[aside])
+    # The stays were made from all of the real rows, and would give those away.
+    kept = samples._replace(real=(inputs[~aside], truth[~aside]), stays=None)
+    return kept, (inputs[aside], truth[aside])
 
 
 def _calibrate_intervals(network: RayNetwork, checks: list[Examples], costs: Costs) -> None:

@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from proxirig.arrays import Floats
+from proxirig.arrays import Floats, Mask
 from proxirig.calibration.dataset import Dataset
 from proxirig.calibration.layout import misalignment, set_backs
 from proxirig.calibration.motion import Odometry
@@ -23,9 +23,10 @@ from proxirig.calibration.sensor_model.paths import (
 from proxirig.calibration.sensor_model.readings import Target, readings_of, target_of
 from proxirig.calibration.sensor_model.scenes import random_corridor, random_scene
 from proxirig.calibration.sensor_model.sensor import AmbientModel, SensorModel
+from proxirig.calibration.sensor_model.stays import random_stays
 from proxirig.files.logs import SensorLog
 from proxirig.world.poses import compose, placements
-from proxirig.world.rays import RayHits
+from proxirig.world.rays import RayHits, Scene
 
 RATES = (0.5, 1, 1, 1, 2)  # against the drive's own
 # Shares of the runs
@@ -36,6 +37,7 @@ ROUND_POSTS = 0.5  # in which a sonar hears any post in its beam: some part of o
 NO_ODOMETRY = 0.06  # with no reported motion
 FAILING = 0.2  # in which a sensor fails
 CHANGING = 0.15  # in which obstacles come and go
+PUT_DOWN = 0.06  # in which the robot stands at one place after another
 CORRIDORS = (0.05, 0.8)  # the fewest and the most; between them, as in the drive
 
 MOUNT_ERROR = np.radians(0.7)  # by which a mounting may differ from what was fitted
@@ -49,6 +51,7 @@ class SyntheticRun(NamedTuple):
     velocity: Floats  # as reported
     targets: Floats  # [the fields of a Target, sensors, rows]
     labels: Floats
+    restarts: Mask  # the rows that come after a gap
 
 
 class SyntheticRuns:
@@ -93,7 +96,8 @@ class SyntheticRuns:
     ) -> SensorLog:
         """About so many rows, in runs of about `length` with a gap after each.
 
-        With `faults`, some runs have gaps, failing sensors or obstacles that move.
+        With `faults`, some runs have gaps, failing sensors, obstacles that move, or a robot that
+        is carried about.
         """
         runs: list[SyntheticRun] = []
         while sum(len(run.labels) for run in runs) < rows:
@@ -103,6 +107,7 @@ class SyntheticRuns:
         dt = np.array([run.period for run in runs])[run_of]
         broken = (random.random(len(runs)) < WITH_GAPS * faults)[run_of]
         gap = (np.diff(run_of, prepend=0) > 0) | (broken & (random.random(len(dt)) < 0.4))
+        gap |= np.concatenate([run.restarts for run in runs])
         dt[gap] = 10 + 2 * self._odometry.longest_step
         t, targets = np.cumsum(dt), np.concatenate([run.targets for run in runs], axis=2)
         readings = np.full((len(t), len(self._models)), np.nan)
@@ -130,12 +135,24 @@ class SyntheticRuns:
         period = self._odometry.period / rate
         driven = self._driven[:: max(1, round(1 / rate))].repeat(max(1, round(rate)), axis=0)
         velocity = random_velocity(rows, period, self._top, driven, random)
-        make = self._approach if self._head_on else self._wander
-        velocity, targets, labels = make(velocity, period, random, faults)
+        restarts = np.zeros(rows, bool)
+        if self._head_on:
+            velocity, targets, labels = self._approach(velocity, period, random, faults)
+        else:
+            poses = integrate(self._followed(velocity, period, random), period)
+            scene = self._scene_round(poses, random)
+            if faults and random.random() < PUT_DOWN:
+                stays, poses[:, 2] = random_stays(rows, random), random.uniform(-np.pi, np.pi, rows)
+                targets, labels = self._seen(scene, stays.among(poses, random), random, faults)
+                velocity, labels = np.zeros_like(velocity), stays.thinned(labels, random)
+                restarts = stays.restarts
+            else:
+                targets, labels = self._seen(scene, poses, random, faults)
         reported = as_reported(velocity, self._robot.reach, random)
         if faults and random.random() < NO_ODOMETRY:
             reported[:] = np.nan
-        return SyntheticRun(period, reported, targets, np.minimum(labels, self._robot.reach))
+        labels = np.minimum(labels, self._robot.reach)
+        return SyntheticRun(period, reported, targets, labels, restarts)
 
     def _followed(self, velocity: Floats, period: float, random: np.random.Generator) -> Floats:
         """A log's v and omega may be commands, which the robot follows late and loosely."""
@@ -162,15 +179,16 @@ class SyntheticRuns:
         labels += TRUTH_BIAS * robot.reach * random.normal()
         return velocity * shrink, np.stack([effective.T] * len(Target._fields)), labels
 
-    def _wander(
-        self, velocity: Floats, period: float, random: np.random.Generator, faults: bool
-    ) -> tuple[Floats, Floats, Floats]:
-        reach = self._robot.reach
-        poses = integrate(self._followed(velocity, period, random), period)
+    def _scene_round(self, poses: Floats, random: np.random.Generator) -> Scene:
         if random.random() < self._corridors:
-            scene = random_corridor(poses, self._body, reach, self._gaps, random)
-        else:
-            scene = random_scene(poses, self._body, reach, random)
+            return random_corridor(poses, self._body, self._robot.reach, self._gaps, random)
+        return random_scene(poses, self._body, self._robot.reach, random)
+
+    def _seen(
+        self, scene: Scene, poses: Floats, random: np.random.Generator, faults: bool
+    ) -> tuple[Floats, Floats]:
+        """The sensors' targets, and the labels."""
+        reach = self._robot.reach
         choices = [int(random.integers(len(fans))) for _, _, fans in self._groups]
         fans = [group[2][choice] for group, choice in zip(self._groups, choices, strict=True)]
         fans = [
@@ -199,7 +217,7 @@ class SyntheticRuns:
             if sonar:
                 target.difficulty[:] *= np.exp(ROUGHNESS * shade)[obstacle[len(obstacle) // 2]]
             targets[:, numbers] = np.reshape(target, (len(target), len(numbers), -1))
-        return velocity, targets, on_rays.distance.T
+        return targets, on_rays.distance.T
 
 
 def _finishes(count: int, random: np.random.Generator) -> tuple[Floats, Floats]:
