@@ -1,5 +1,6 @@
 import compileall
 import fcntl
+import os
 from pathlib import Path
 
 import numpy as np
@@ -15,7 +16,9 @@ settings.load_profile("quick")
 
 
 def pytest_configure(config):
-    """Under PYTHONDONTWRITEBYTECODE, each of the tests' processes would compile its imports."""
+    """Under PYTHONDONTWRITEBYTECODE, each of the tests' processes would compile its imports, and
+    those in a freshly installed environment all of NumPy and SciPy."""
+    os.environ.pop("PYTHONDONTWRITEBYTECODE", None)
     if not hasattr(config, "workerinput"):
         for package in ("shared", "services"):
             compileall.compile_dir(config.rootpath / package, quiet=2)
