@@ -1,7 +1,7 @@
 """The live runner at the fast pace, where the simulator's ticks are the clock."""
 
 from proxirig.bus.housekeeping import Ack, Tick
-from proxirig.bus.messages import Message
+from proxirig.bus.messages import Message, Permit
 from proxirig.bus.runtime.clocks import TickedClock
 from proxirig.bus.runtime.live import LiveRunner
 from proxirig.bus.runtime.lockstep import LockstepCoordinator, TickLedger
@@ -20,12 +20,14 @@ class FastRunner(LiveRunner):
         super().__init__(name, choice, service, endpoints)
         self._ledger = TickLedger(name, self._inputs())
         self._last_ack: Ack | None = None
+        self._paused = False
 
     def _make_clock(self) -> TickedClock:
         return TickedClock()
 
     def _inputs(self) -> set[Topic]:
-        return super()._inputs() | {TOPIC_OF[Ack if self._coordinator else Tick]}
+        kinds = (Ack, Permit) if self._coordinator else (Tick,)
+        return super()._inputs() | {TOPIC_OF[kind] for kind in kinds}
 
     def _handle(self, batch: list[Delivery]) -> None:
         # Inputs before timers, or a timer would judge as stale what is waiting in this batch.
@@ -35,6 +37,8 @@ class FastRunner(LiveRunner):
             self._ledger.received(topic, envelope.seq)
             if self._coordinator and isinstance(message, Ack):
                 self._coordinator.take(message, envelope.run)
+            elif self._coordinator and isinstance(message, Permit):
+                self._coordinator.armed = message.task is not None
         self._on_idle()
         self._loop.soon(self._poll_subscriptions)
 
@@ -63,7 +67,16 @@ class FastRunner(LiveRunner):
                 self._publish(ack)
             return
         self._coordinator.take(ack)
-        if self._coordinator.idle_at(ack.t):
+        if not self._coordinator.idle_at(ack.t):
+            return
+        if not (pause := self._coordinator.pause()):
             self._clock.move_to(self._coordinator.next_tick(ack.t))
             self._publish(Tick(t=self._clock.now()))
             self._run_due_timers()
+        elif not self._paused:
+            self._paused = True
+            self._loop.later(pause, self._resume)
+
+    def _resume(self) -> None:
+        self._paused = False
+        self._on_idle()

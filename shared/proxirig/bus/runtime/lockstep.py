@@ -43,7 +43,8 @@ class LockstepCoordinator:
         self._acks: dict[str, Ack] = {}
         self._runs: dict[str, int] = {}
         self._restarted: set[str] = set()  # since the last tick
-        self._changed_at = time.monotonic()
+        self._changed_at = self._ticked_at = time.monotonic()
+        self.armed = False  # the gateway, for a task
 
     def take(self, ack: Ack, run: int = 0) -> None:
         if self._runs.setdefault(ack.service, run) != run:
@@ -65,7 +66,12 @@ class LockstepCoordinator:
         )
         return delivered or time.monotonic() - self._changed_at > DELIVERY_TIMEOUT
 
+    def pause(self) -> float:
+        """The wall seconds until the next tick. With no task, haste would only use up the CPU."""
+        return 0.0 if self.armed else max(0.0, self._ticked_at + STEP - time.monotonic())
+
     def next_tick(self, now: float) -> float:
+        self._ticked_at = time.monotonic()
         self._restarted.clear()
         return round(now + STEP, 6)
 
