@@ -41,7 +41,7 @@ def test_parts_too_short_by_themselves_give_true_labels_together(tmp_path):
 
 
 def test_the_labeler_does_not_make_a_moved_folder_anew(tmp_path, monkeypatch):
-    monkeypatch.setattr("proxirig_services.labeler.service.label_drive", lambda *_: None)
+    monkeypatch.setattr("proxirig.calibration.labels.label_drive", lambda *_: None)
     seen = drive(tmp_path / "moved", 1, (0, 0, 0), (), finish=True)
     assert "was moved or deleted" in seen[Labelled][-1].error
     assert not (tmp_path / "moved").exists()

@@ -1,5 +1,7 @@
 """The `proxirig` command. Each command imports what it needs, so that all of them start quickly."""
 
+import atexit
+import gc
 import io
 import os
 import sys
@@ -11,6 +13,7 @@ from proxirig_services.cli import urgent
 def main() -> None:
     # Our matrices are small. Idle BLAS threads spin, and on a busy machine cost ten times over.
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
+    atexit.register(gc.freeze)  # spares the exit a last collection of all that was imported
     if isinstance(sys.stdout, io.TextIOWrapper):  # on Windows a pipe defaults to a code page
         sys.stdout.reconfigure(encoding="utf-8", errors=sys.stdout.errors)
     try:

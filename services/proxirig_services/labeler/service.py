@@ -23,9 +23,9 @@ from proxirig.bus.messages import (
 )
 from proxirig.bus.orders import LONGEST_DRIVE, Driven, Survey
 from proxirig.bus.service import Emit, Job, Outputs, Service, every, on
+from proxirig.calibration import labels
 from proxirig.calibration.coverage import CELLS
 from proxirig.calibration.dataset import Dataset, save_dataset
-from proxirig.calibration.labels import label_drive, label_in_pen, label_with_lidar
 from proxirig.errors import InputError
 from proxirig.files.collect import join_drives, lidar_inputs, pose_log, sensor_log
 from proxirig.rig.config import Rig
@@ -36,6 +36,7 @@ from proxirig_services.labeler.planner import CoveragePlanner
 ENOUGH = 0.97  # of the coverage that the arena allows
 SHORTEST_DRIVE = 60.0
 RECENT = 30  # updates whose places count as just visited
+LABELLED_BY = {"tracker": "label_drive", "pen": "label_in_pen", "lidar": "label_with_lidar"}
 
 
 class Collection(Struct):
@@ -62,6 +63,8 @@ class Labeler(Service):
     def __init__(self, rig: Rig) -> None:
         super().__init__(rig)
         self.state = LabelerState()
+        # This imports it, so that a missing extra is reported before a drive and not after.
+        getattr(labels, LABELLED_BY[rig.file.truth])
         self._planner: CoveragePlanner | None = None
 
     @on(Survey)
@@ -180,11 +183,12 @@ class Labeler(Service):
         arena = order.arena
         match self.rig.file.truth:
             case "tracker":
-                return label_drive(robot, log, pose_log(drive.poses, "the tracker", robot), arena)
+                poses = pose_log(drive.poses, "the tracker", robot)
+                return labels.label_drive(robot, log, poses, arena)
             case "pen":
-                return label_in_pen(robot, log, arena, may_be_short=bool(order.like))
+                return labels.label_in_pen(robot, log, arena, may_be_short=bool(order.like))
             case "lidar":
-                return label_with_lidar(robot, log, *lidar_inputs(robot, drive, log))
+                return labels.label_with_lidar(robot, log, *lidar_inputs(robot, drive, log))
 
 
 def _earlier_seconds(order: Survey) -> float:

@@ -1,6 +1,5 @@
 """`up`, `serve` and `halt`: the entry points of a rig's processes."""
 
-import gc
 import os
 import signal
 import sys
@@ -83,7 +82,6 @@ def _serve(name: str, rig: Rig, chosen: str | None) -> int:
             _exec_command(choice, name, endpoints, locks[0])
         choice = DEFAULT if choice == BY_HAND else choice
         services[member] = choice, serving.build(member, choice, rig)
-    gc.freeze()  # a full collection of all that was imported would stall a handler
     return serving.serve(services, endpoints)
 
 

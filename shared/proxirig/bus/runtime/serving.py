@@ -1,6 +1,7 @@
 """Services as a process: their locks, the signals and the exit code."""
 
 import asyncio
+import gc
 import signal
 from collections.abc import Mapping
 from pathlib import Path
@@ -41,6 +42,8 @@ def serve(services: Mapping[str, tuple[str, Service]], endpoints: Endpoints) -> 
     ends them, or a handler raises. Returns the exit code."""
     import uvloop  # here, since it is installed only on Linux
 
+    gc.freeze()  # a full collection of all that was imported would stall a handler
+    gc.enable()  # a process may start without it
     try:
         return uvloop.run(_run(services, endpoints))
     finally:
