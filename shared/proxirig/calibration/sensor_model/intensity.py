@@ -1,5 +1,6 @@
 """Fits intensity sensors, such as reflected infrared: any response curve, and a shared beam."""
 
+from collections.abc import Hashable
 from dataclasses import replace
 
 import numpy as np
@@ -71,6 +72,7 @@ class IntensitySearch(BeamSearch):
         self._noise = [
             noise_of(self._effective(n, beam), s.readings) for n, s in enumerate(self._seen)
         ]
+        self._costs: dict[Hashable, float] = {}
 
     def improve_beam(self) -> None:
         # A wide beam and a steep fall-off nearly cancel on a wall, so they are tried together.
@@ -128,6 +130,13 @@ class IntensitySearch(BeamSearch):
             rise = np.abs(readings - readings[-1])
             strength += np.maximum.accumulate(rise[::-1])[::-1] / max(rise.max(), 1e-9)
         return ReturnStrength(distance, strength)
+
+    def _cost(self, beam: Beam) -> float:
+        """Cached, since coordinate descent comes back to the same beams."""
+        given = self.turns_deg, self.reflectance, *(beam.signal or ())
+        if (key := (beam, *(array.tobytes() for array in given))) not in self._costs:
+            self._costs[key] = super()._cost(beam)
+        return self._costs[key]
 
     def _cost_of(self, number: int, beam: Beam, turn_deg: float | None = None) -> float:
         effective = beam.effective(self._fan(number, beam, turn_deg), self._reach)
