@@ -13,7 +13,7 @@ from proxirig.world.robot import load_robot
 from tests.support.class_sets import with_fault, write_summary
 from tests.support.drives import SQUARE, simulated_drive
 from tests.support.pen_rigs import ROBOTS
-from tests.support.rigs import proxirig
+from tests.support.quick import in_process
 
 NOISE = np.random.default_rng(0).normal(size=5000)
 
@@ -98,11 +98,11 @@ def test_the_command_writes_one_page_and_names_a_folder_that_it_cannot_read(sets
     (old / "summary.json").write_text(summary.replace('"sensors"', '"unknown"'))
     save_dataset(second, old / "dataset.npz")
     words = "compare", "unit0", "unit1", "unit2", old, "--out", "set.html"
-    done = proxirig(*words, "typo", cwd=tmp_path, ok=False)
+    done = in_process(*words, "typo", cwd=tmp_path, ok=False)
     assert "unit0: ir1 is unlike its peers" in done.stdout
     assert "1 of 5 rigs could not be compared.\n  typo: " in done.stderr
     page = (tmp_path / "set.html").read_text()
     assert "Comparison of 4 units" in page
     assert "&lt;b&gt;old" in page
     assert str(tmp_path) not in page
-    assert "--force" in proxirig(*words, cwd=tmp_path, ok=False).stderr
+    assert "--force" in in_process(*words, cwd=tmp_path, ok=False).stderr

@@ -26,6 +26,7 @@ from tests.bench.robots.rooms import Room
 from tests.calibration.methods.conftest import in_haste
 from tests.support.bags import EPOCH, writing_bag
 from tests.support.lidar_drives import LidarRobot
+from tests.support.quick import short_baseline
 
 LIDAR = {"rate": 5, "beams": 240, "position": (0.03, -0.02)}
 
@@ -55,6 +56,7 @@ def room_of(*walls):
 
 
 @in_haste()
+@short_baseline()
 def test_a_bag_needs_nothing_else_to_train_predict_and_evaluate(drive, tmp_path):
     with writing_bag(path := tmp_path / "drive") as bag:
         bag.drive(drive)
@@ -176,6 +178,7 @@ LOW_BOX = tuple(tuple(np.add(wall, [0.4, 0.1, 0.4, 0.1]).tolist()) for wall in b
 @pytest.mark.parametrize(
     ("design", "unseen"), [("rover", GLASS), ("tof_ring", LOW_BOX), ("sharps", LOW_BOX)]
 )
+@short_baseline()
 def test_what_the_lidar_misses_does_not_teach_the_model_to_ignore_near_readings(design, unseen):
     walls, drawn = box(2.6, 1.8), LidarRobot(design, 4)
     drive = drawn.drive(60, room_of(*walls, *unseen), seen=Scene(Arena(walls=walls)), **LIDAR)

@@ -24,6 +24,7 @@ from proxirig.errors import InputError
 from proxirig.world.arena import Arena, box
 from tests.support.class_sets import with_fault, write_summary
 from tests.support.pen_rigs import PenRig
+from tests.support.quick import short_baseline
 from tests.support.rigs import make_rig
 
 RELEASED = Path(__file__).parents[1] / "formats" / "v1" / "memory.onnx"  # of a Khepera
@@ -85,6 +86,7 @@ def test_a_faulty_sensor_is_unproven(short, sibling, sensor, fault, expected):
     assert f"left {expected}" in sibling.unproven([with_fault(short[0], sensor, fault)])[0]
 
 
+@short_baseline()
 def test_a_sensor_that_was_never_near_a_wall_rejects_the_model(short, sibling, tmp_path):
     dataset = short[0]
     dataset = replace(dataset, trusted=dataset.trusted & (dataset.labels[:, 4] > 0.3))

@@ -10,6 +10,7 @@ from proxirig.files.recordings.reader import Recording
 from proxirig.operating import tasks
 from proxirig.progress import silent
 from tests.support.manual import commands
+from tests.support.quick import in_process
 from tests.support.rigs import COMMAND, eventually, make_rig, proxirig, running
 
 RIG = """
@@ -31,14 +32,14 @@ def test_a_run_is_recorded_checked_converted_and_played(tmp_path, table_model, m
             recorder.send_signal(signal.SIGINT)
     assert "match" in proxirig(*check).stdout
 
-    proxirig(*convert)
+    in_process(*convert)
     with (tmp_path / "poses.csv").open() as file:
         written = [float(row["x"]) for row in csv.DictReader(file)]
     assert written == [pose.x for pose in Recording(tmp_path / "run.mcap").messages({"pose"})]
 
     shutil.copytree(table_model.parent, "other")
-    assert "ranges." not in proxirig(*other_model).stdout  # it is the same model
-    assert "command.v" in proxirig(*other_service).stdout
+    assert "ranges." not in in_process(*other_model).stdout  # it is the same model
+    assert "command.v" in in_process(*other_service).stdout
     # Whatever the run's length, the last words choose all of it, at once.
     said = proxirig(*play, "--start", 0, "--end", 1e6, "--speed", 0).stdout
     count = len(list(Recording(tmp_path / "run.mcap").entries({"readings", "pose"})))

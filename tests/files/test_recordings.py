@@ -26,6 +26,7 @@ from proxirig.operating import tasks
 from proxirig.progress import silent
 from proxirig.rig.config import load_rig
 from proxirig_services.replay.check import replay
+from tests.support.quick import in_process, short_baseline
 from tests.support.rigs import COMMAND, make_rig, proxirig, running
 
 EXAMPLES = Path(__file__).parents[2] / "examples"
@@ -79,7 +80,7 @@ def test_a_changed_output_is_named(run, tmp_path):
             else fields
         )
 
-    said = proxirig(
+    said = in_process(
         "replay", rewritten(run, tmp_path / "a.mcap", nudge), "--check", ok=False
     ).stdout
     assert "avoidance first differs" in said
@@ -96,12 +97,12 @@ def test_a_gap_is_named(run, tmp_path, topic, seq, words):
         tmp_path / "a.mcap",
         lambda name, one: None if (name, one["seq"]) == (topic, seq) else one,
     )
-    assert words in proxirig("replay", path, "--check", ok=False).stdout
+    assert words in in_process("replay", path, "--check", ok=False).stdout
 
 
 def test_without_journals_the_check_cannot_pass(run, tmp_path):
     path = rewritten(run, tmp_path / "a.mcap", lambda name, one: None if name == "journal" else one)
-    assert "no checkpoint" in proxirig("replay", path, "--check", ok=False).stdout
+    assert "no checkpoint" in in_process("replay", path, "--check", ok=False).stdout
 
 
 def test_a_recording_cannot_name_code_to_run(run, tmp_path):
@@ -118,12 +119,15 @@ def test_a_recording_cannot_name_code_to_run(run, tmp_path):
     assert not (tmp_path / "sprung").exists()
 
 
+@short_baseline()
 def test_another_service_or_model_shows_what_would_change(run, table_model, tmp_path, khepera):
     from proxirig.calibration.dataset import from_labelled_log
     from proxirig.calibration.training import train
     from tests.support.drives import SQUARE, simulated_drive
 
-    said = proxirig("replay", run, "--service", f"avoidance={EXAMPLES}/shy_avoidance.py:Shy").stdout
+    said = in_process(
+        "replay", run, "--service", f"avoidance={EXAMPLES}/shy_avoidance.py:Shy"
+    ).stdout
     assert "command.v" in said
     assert "ranges." not in said
     other = train(
@@ -149,7 +153,7 @@ def test_cut_at_any_byte_all_but_the_last_second_reads_back(run, tmp_path):
                 assert read == whole[: len(read)]
                 assert whole[len(read)].time_ns >= chunk.message_start_time
     cut.write_bytes(content[: len(content) * 3 // 4])
-    assert "match" in proxirig("replay", cut, "--check").stdout
+    assert "match" in in_process("replay", cut, "--check").stdout
     for length in range(0, chunks[0].chunk_start_offset, 97):
         cut.write_bytes(content[:length])
         with pytest.raises(InputError, match="not a"):
@@ -204,7 +208,7 @@ def test_text_stays_text_in_a_spreadsheet(run, tmp_path):
 
 
 def test_converting_for_viewers_and_extracting_the_model(run, tmp_path, table_model):
-    proxirig("convert", run, "--out", tmp_path / "view.mcap")
+    in_process("convert", run, "--out", tmp_path / "view.mcap")
     with (tmp_path / "view.mcap").open("rb") as file:
         schema, channel, message = next(make_reader(file).iter_messages(topics=["truth"]))
     assert (schema.encoding, channel.message_encoding) == ("jsonschema", "json")
@@ -213,7 +217,7 @@ def test_converting_for_viewers_and_extracting_the_model(run, tmp_path, table_mo
         "items": {"type": "number"},
     }
     assert msgspec.json.decode(message.data, type=Truth) == next(Recording(run).messages({"truth"}))
-    proxirig("convert", run, "--out", tmp_path / "model.onnx")
+    in_process("convert", run, "--out", tmp_path / "model.onnx")
     assert (tmp_path / "model.onnx").read_bytes() == table_model.read_bytes()
 
 
@@ -236,14 +240,14 @@ def test_playing_onto_a_bus_with_filters(run, tmp_path):
 
 
 def test_an_end_before_the_start_is_refused(run):
-    assert "before --start" in proxirig("replay", run, "--start", 5, "--end", 1, ok=False).stderr
+    assert "before --start" in in_process("replay", run, "--start", 5, "--end", 1, ok=False).stderr
 
 
 def test_a_real_rig_neither_takes_nor_hears_a_replay(run, tmp_path):
     from proxirig.bus.transport.endpoints import REPLAY, Endpoints
 
     folder = make_rig(tmp_path, 'driver = "khepera4"')
-    assert "real motors" in proxirig("replay", run, "--onto", folder, ok=False).stderr
+    assert "real motors" in in_process("replay", run, "--onto", folder, ok=False).stderr
     endpoints = Endpoints(folder, load_rig(folder).file)
     assert REPLAY not in endpoints.publishers
     shutil.rmtree(endpoints.directory)

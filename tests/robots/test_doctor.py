@@ -23,6 +23,7 @@ from proxirig_services.setup.doctor.turning import check_turning
 from proxirig_services.setup.motor_fit import fit_motors
 from tests.support.emulators.drives import bed_of
 from tests.support.emulators.robots import PROTOCOLS, TRUE_MOTORS, emulated
+from tests.support.quick import in_process
 from tests.support.rigs import make_rig, proxirig, running
 
 # Near one wall, where the sensors have something to tell left from right by.
@@ -257,7 +258,7 @@ def test_miswired_motors_are_not_fitted(fault, expected, tmp_path):
 
 def test_the_command_checks_a_real_rig_and_moves_nothing_unasked(tmp_path):
     with emulated("epuck-serial", tmp_path, clock=time.monotonic) as robot, ExitStack() as stack:
-        proxirig("init", tmp_path, "--robot", "epuck", "--port", robot.cable.port)
+        in_process("init", tmp_path, "--robot", "epuck", "--port", robot.cable.port)
         robot.join_rig(stack)
         done = proxirig("doctor", tmp_path, "--json", "--move", ok=False)
         found = {one["subject"]: one for one in json.loads(done.stdout)["findings"]}
@@ -268,7 +269,7 @@ def test_the_command_checks_a_real_rig_and_moves_nothing_unasked(tmp_path):
 
 
 def test_the_command_passes_a_simulated_rig_that_has_only_sonars(tmp_path):
-    proxirig("init", tmp_path, "--robot", "SRF02-Trio")
+    in_process("init", tmp_path, "--robot", "SRF02-Trio")
     assert "ok       axle" in proxirig("doctor", tmp_path, "--move").stdout
 
 

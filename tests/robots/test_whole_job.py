@@ -13,6 +13,7 @@ from proxirig.calibration.model import HELD_OUT
 from proxirig.world.arena import Arena, box
 from tests.support.emulators.drives import LockstepRig
 from tests.support.emulators.robots import PROTOCOLS, Lockstep, SlowLockstep, emulated
+from tests.support.quick import short_baseline
 
 # The side of its square, the seconds of wandering, and the table's worst tolerable error in %.
 JOBS = {"khepera4": (0.6, 20, 20), "epuck": (0.3, 25, 15), "srf02-trio": (1.3, 40, 30)}
@@ -23,6 +24,7 @@ JOBS = {"khepera4": (0.6, 20, 20), "epuck": (0.3, 25, 15), "srf02-trio": (1.3, 4
     [(one, 0) for one in PROTOCOLS if one != "kh4server-tcp"]
     + [("kh4server-serial", 0.04), ("epuck-serial", 0.06)],
 )
+@short_baseline()
 def test_calibrate_and_goto(protocol, round_trip, tmp_path):
     side, seconds, worst = JOBS[PROTOCOLS[protocol][0]]
     radio = round_trip and (0, round_trip)
@@ -35,6 +37,7 @@ def test_calibrate_and_goto(protocol, round_trip, tmp_path):
         assert not robot.body.contacts
 
 
+@short_baseline()
 def test_an_epuck_zero_that_is_not_the_models_is_noticed(tmp_path):
     with emulated("epuck-wifi", tmp_path, Arena(walls=box(0.3, 0.3))) as robot:
         (rig := LockstepRig(robot)).calibrate(25)

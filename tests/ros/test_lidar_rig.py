@@ -32,6 +32,7 @@ from proxirig_services.setup.doctor.examination import examine
 from proxirig_services.setup.init import init_robot
 from tests.support.lidar_rigs import ROVER, LidarRig, furnished
 from tests.support.pages import watch
+from tests.support.quick import short_baseline
 
 SLOW_LIDAR = {"lidar": {"rate": 5, "beams": 240}}
 
@@ -45,6 +46,7 @@ def hide_from_lidar(rig, visible):
     lidar_of(rig).scan = lambda _, *rest: scan(scene, *rest)
 
 
+@short_baseline()
 def test_it_calibrates_and_then_drives_to_a_goal(tmp_path):
     room, names = furnished(5, 2.4), ("labeler", "trainer", "inference")
     rig = LidarRig(ROVER, room, *names, folder=tmp_path, simulator=SLOW_LIDAR)

@@ -2,23 +2,29 @@
 
 import io
 import sys
-from contextlib import redirect_stderr, redirect_stdout
+from contextlib import chdir, contextmanager, redirect_stderr, redirect_stdout
 from subprocess import CompletedProcess
 from unittest.mock import patch
 
 from proxirig_services.cli import main
 
 
+@contextmanager
 def short_baseline():
-    """A context or decorator that cuts short the paper's network, which all calibrations train."""
-    return patch("proxirig.calibration.methods.paper.MAX_STEPS", 4)
+    """A context or decorator that cuts short what all calibrations add to the chosen method: the
+    paper's network, and the synthetic runs among other obstacles."""
+    with (
+        patch("proxirig.calibration.methods.paper.MAX_STEPS", 4),
+        patch("proxirig.calibration.methods.training_set.ELSEWHERE_ROWS", 3000),
+    ):
+        yield
 
 
-def in_process(*words, ok=True):
+def in_process(*words, ok=True, cwd="."):
     """As `rigs.proxirig`, without the seconds that a new process spends on imports."""
     argv, status = ["proxirig", *map(str, words)], 0
     out, err = (io.TextIOWrapper(io.BytesIO(), "utf-8", write_through=True) for _ in range(2))
-    with patch.object(sys, "argv", argv), redirect_stdout(out), redirect_stderr(err):
+    with chdir(cwd), patch.object(sys, "argv", argv), redirect_stdout(out), redirect_stderr(err):
         try:
             main()
         except SystemExit as ending:

@@ -32,9 +32,9 @@ from proxirig.progress import silent
 from proxirig.rig.config import load_rig
 from tests.calibration.csource import builds
 from tests.calibration.methods.reference import RANGER, swinging
-from tests.support import rigs
 from tests.support.drives import SQUARE, simulated_drive
 from tests.support.manual import ROOT
+from tests.support.quick import in_process
 
 UNO = CHIPS["atmega328p"]
 TENTH_OF_A_MM = 1e-4
@@ -133,7 +133,7 @@ def test_a_ruler_table_of_two_sensors_and_its_example_sketch(tmp_path):
     gaps = builds.on_this_computer(folder, np.array([[np.nan, 2900], [np.nan, np.nan]]))
     assert gaps.tolist() == [pytest.approx([0.5, 0, 0.5], abs=0.01), [0, 0, 0]]
 
-    rigs.proxirig("export", tmp_path / "ruler", "--micropython", tmp_path / "curve.py")
+    in_process("export", tmp_path / "ruler", "--micropython", tmp_path / "curve.py")
     assert "import" not in (tmp_path / "curve.py").read_text()
     curves, readings = runpy.run_path(tmp_path / "curve.py"), readings_like(rows[:, 1:])[:500]
     expected = builds.onnx_answers(model, readings)
@@ -145,7 +145,7 @@ def test_a_ruler_table_of_two_sensors_and_its_example_sketch(tmp_path):
 
 
 def test_the_second_papers_network_is_under_200_lines(tmp_path):
-    said = rigs.proxirig("export", SITUATIONS_MODEL, "--c", tmp_path / "My Robot").stdout
+    said = in_process("export", SITUATIONS_MODEL, "--c", tmp_path / "My Robot").stdout
     folder = tmp_path / "My Robot"
     assert "my_robot_action()" in said
     text = "".join(path.read_text() for path in folder.rglob("*.*"))
