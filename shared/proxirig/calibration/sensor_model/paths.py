@@ -38,14 +38,6 @@ def smoothed(values: Floats, period: float, seconds: float) -> Floats:
     return followed
 
 
-def integrate(velocity: Floats, period: float) -> Floats:
-    """[rows, 3] of poses from the origin."""
-    ahead, turn = velocity.T * period
-    heading = np.cumsum(turn)
-    place = np.cumsum(ahead * np.exp(1j * (heading - turn / 2)))
-    return np.column_stack([place.real, place.imag, heading])
-
-
 def as_reported(velocity: Floats, reach: float, random: np.random.Generator) -> Floats:
     """The velocity as odometry reports it, with scale errors and slip."""
     slip = np.exp(random.uniform(np.log(0.005), np.log(0.05)))

@@ -16,7 +16,6 @@ from proxirig.calibration.sensor_model.driving import (
 )
 from proxirig.calibration.sensor_model.paths import (
     as_reported,
-    integrate,
     random_velocity,
     smoothed,
 )
@@ -25,7 +24,7 @@ from proxirig.calibration.sensor_model.scenes import random_corridor, random_sce
 from proxirig.calibration.sensor_model.sensor import AmbientModel, SensorModel
 from proxirig.calibration.sensor_model.stays import random_stays
 from proxirig.files.logs import SensorLog
-from proxirig.world.poses import compose, placements
+from proxirig.world.poses import compose, dead_reckon, placements
 from proxirig.world.rays import RayHits, Scene
 
 RATES = (0.5, 1, 1, 1, 2)  # against the drive's own
@@ -139,7 +138,7 @@ class SyntheticRuns:
         if self._head_on:
             velocity, targets, labels = self._approach(velocity, period, random, faults)
         else:
-            poses = integrate(self._followed(velocity, period, random), period)
+            poses = dead_reckon(*self._followed(velocity, period, random).T * period)
             scene = self._scene_round(poses, random)
             if faults and random.random() < PUT_DOWN:
                 stays, poses[:, 2] = random_stays(rows, random), random.uniform(-np.pi, np.pi, rows)
