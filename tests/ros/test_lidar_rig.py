@@ -27,7 +27,7 @@ from proxirig.rig.config import load_rig
 from proxirig.world.arena import Arena, box
 from proxirig.world.rays import Scene
 from proxirig.world.scans import LidarScan
-from proxirig_services.matcher.service import NEW_FRAME, NO_SCANS, ScanMatcher
+from proxirig_services.matcher.service import CARRIED, NEW_FRAME, NO_SCANS, ScanMatcher
 from proxirig_services.setup.doctor.examination import examine
 from proxirig_services.setup.init import init_robot
 from tests.support.lidar_rigs import ROVER, LidarRig, furnished
@@ -122,6 +122,20 @@ def test_a_silent_lidar_stops_the_robot_and_says_so():
     rig.runner.run(2.0)
     assert 4.0 < max(one.t for one in rig.truth if one.omega) < 4.9
     assert notices[-1].text == NO_SCANS
+
+
+@pytest.mark.parametrize(
+    ("place", "followed"),
+    [((0.06, -0.05, 0.1), True), ((-0.3, 0.4, 0.25), False), ((0.2, 0.0, 1.1), False)],
+)
+def test_a_robot_that_is_moved_by_hand_has_the_true_pose_or_none(place, followed):
+    rig = LidarRig(ROVER, furnished(5))
+    notices = rig.runner.watch(Notice)
+    rig.runner.run(0.5)
+    rig.body.put(rig.body.scene, place, rig.runner.now)
+    rig.runner.run(1.5)
+    assert rig.located() == followed
+    assert rig.pose_error() < 0.02 if followed else notices[-1].text == CARRIED
 
 
 @pytest.mark.parametrize("carried", [False, True])

@@ -29,18 +29,22 @@ from proxirig.rig.config import Rig
 from proxirig.world.poses import advance, compose, relative
 from proxirig.world.scans import LidarScan
 from proxirig.world.wheels import rolled_between
+from proxirig_services.matcher.parked import ParkedView, same_view
 
 UNMATCHED = 0.5  # s for which odometry carries the pose on
 OLDEST_SCAN = 1.0  # s
 BEARINGS = 180  # the nearest point of each is published
 SLIP_WINDOW, SLIP_TRAVEL = 1.0, 0.04  # s, and the metres that the wheels must count within it
 STILL, PARKED = 0.002, 1.0  # m/s of either wheel, and s
-SAME_SCAN = 0.03  # m: the median difference between two scans from one place
 VIEW_STEP = 0.25  # m
 ORIGIN = 0.0, 0.0, 0.0
 NO_SCANS = "No fresh scan arrives, so there is no pose. Check the lidar."
 NO_MATCH = "The scans do not match, so there is no pose. The lidar needs walls or furniture."
 NEW_FRAME = "The robot has moved since the last run, so (0, 0) is where it stood at this start."
+CARRIED = (
+    "The view changed while the wheels were still, so there is no pose. If the robot was moved, "
+    "`proxirig restart matcher` makes its place (0, 0)."
+)
 
 
 def beyond_body(scan: RangeScan, radius: float) -> LidarScan:
@@ -68,6 +72,8 @@ class ScanMatcher(Service):
         self._tracker: LidarTracker | None = None
         self._origin = self._pose = pose
         self._matched_at = -math.inf
+        self._parked_view: ParkedView | None = None
+        self._carried = False
         self._trail = deque[tuple[float, complex, complex]]()  # t, by the lidar, by the wheels
         self._extent: list[float] = []  # least x and y, greatest x and y
 
@@ -82,6 +88,7 @@ class ScanMatcher(Service):
         """It has put the robot at an arena's start."""
         if self._tracker and staged.t > self._started + 1.0:
             self._begin((staged.arena and staged.arena.start) or ORIGIN)
+        self._note_motion(now)
 
     @on(Readings)
     def follow_wheels(self, readings: Readings, now: float) -> Outputs:
@@ -90,12 +97,14 @@ class ScanMatcher(Service):
         rolled = rolled_between(before.wheels, readings.wheels, seconds, chassis.max_speed)
         if rolled and max(map(abs, rolled)) > STILL * seconds:
             self._odometry = advance(self._odometry, *chassis.velocity(*rolled))
-            self._moved_at, self._parked = now, False
+            self._note_motion(now)
         if self._tracker:
             pose = self._tracker.add_odometry(readings.t, self._odometry)
             # While the wheels slip, only a scan moves the pose, so that control sees the stall.
             self._pose = self._pose if self._slipping() else pose
-        if now - self._matched_at < UNMATCHED:
+        if self._carried:
+            yield from self._tell(CARRIED, now)
+        elif now - self._matched_at < UNMATCHED:
             yield Pose(*self._pose, t=readings.t)
             yield from self._tell(self._remark, now)
         elif now - max(self._matched_at, self._started) > 2 * OLDEST_SCAN:
@@ -111,7 +120,11 @@ class ScanMatcher(Service):
             self._tracker = LidarTracker(*self._mount_and_delay(scan), self._pose)
             self._tracker.add_odometry(t, self._odometry)
         self._scan = scan
-        if not self._tracker.add_scan(beyond_body(scan, self._chassis.radius)):
+        matched = self._tracker.add_scan(beyond_body(scan, self._chassis.radius))
+        if self._parked_view:
+            # The tracker alone would take the new view for a new part of the same place.
+            self._carried = not self._parked_view.bears_out(scan, *self._tracker.points())
+        if self._carried or not matched:
             return
         self._matched_at, self._pose = now, self._tracker.add_odometry(t, self._odometry)
         self._trail.append((t, complex(*self._pose[:2]), complex(*self._odometry[:2])))
@@ -119,7 +132,7 @@ class ScanMatcher(Service):
             self._trail.popleft()
         yield from self._describe(self._tracker, scan, now)
         if not self._parked and now - self._moved_at > PARKED:
-            self._parked = True
+            self._parked, self._parked_view = True, ParkedView(scan, self._tracker.points()[1])
             yield LidarState(t=now, pose=self._pose, scan=scan, calibration=self._calibration)
 
     @on(Labelled)
@@ -137,13 +150,14 @@ class ScanMatcher(Service):
             self._calibration, self._parked = labelled.lidar, False
             self._tracker, self._pose = None, (x, y, theta)
 
+    def _note_motion(self, now: float) -> None:
+        if not self._carried:
+            self._moved_at, self._parked, self._parked_view = now, False, None
+
     def _resume(self, scan: RangeScan) -> None:
         """The last run's frame holds if the robot still sees what it saw where it parked."""
         if stored := self._stored:
-            then, current = lidar_scan(stored.scan), lidar_scan(scan)
-            picks = np.linspace(0, len(then.ranges) - 1, len(current.ranges)).round().astype(int)
-            apart = np.abs(then.ranges[picks] - current.ranges)
-            if (apart < SAME_SCAN).sum() > np.isfinite(current.ranges).sum() / 2:
+            if same_view(stored.scan, scan):
                 self._pose = stored.pose
             elif not self.rig.file.simulated:  # whose robot starts afresh each time
                 self._remark = NEW_FRAME
