@@ -165,8 +165,25 @@ def test_after_a_restart_it_searches_and_keeps_the_frame(rig):
     assert math.dist(rig.true_pose()[:2], (0.1, 0.05)) < 0.03
 
 
-def test_a_robot_that_was_carried_says_so_and_takes_the_frame_that_it_faces(rig):
+def test_the_path_that_chooses_the_frame_holds_a_whole_search_at_any_rate(rig):
+    localiser, axle = build("localiser", "default", rig.rig), rig.robot.axle
+    list(localiser.follow_walls(Ranges(*[rig.truth[-1].distances] * 3, t=0.0), 0.0))
+    for t in np.linspace(0, 180, 18_000).tolist():
+        readings = replace(rig.readings[-1], t=t, wheels=(-t * axle / 2, t * axle / 2))
+        list(localiser.follow_wheels(readings, t))
+    assert sum(turn for _, turn in localiser.state.since_lost) == pytest.approx(180)
+
+
+@pytest.mark.parametrize("slipped", [False, True])
+def test_a_robot_that_was_carried_says_so_and_takes_the_frame_that_it_faces(rig, slipped):
     assert rig.go_to(0.11, 0.06).state == "done"
+    if slipped:  # a jump of the counts loses it as it drives
+        rig.runner.order(Arm("turn"))
+        rig.runner.order(Goto("turn", (0.11, 0.06), heading=3.0))
+        rig.runner.run(10, until=lambda: rig.body.pose[2] > 2.7)
+        rig.body.rolled[0] += 5.0
+        rig.runner.run(1)
+        assert any("counts jumped" in one.text for one in rig.notices)
     rig.runner.run(2)
     rig.carry_to((-0.02, 0.0, 3.0))
     assert not rig.located()
@@ -176,12 +193,14 @@ def test_a_robot_that_was_carried_says_so_and_takes_the_frame_that_it_faces(rig)
     assert "moved by hand" in rig.notices[-1].text
 
 
-@pytest.mark.parametrize("name", ["sonars", "srf02-trio"])
-def test_sonars_tell_that_it_was_carried_though_the_model_remembers_the_old_place(name, calibrated):
+@pytest.mark.parametrize(("name", "modelled"), [("sonars", True), ("srf02-trio", False)])
+def test_sonars_tell_that_it_was_carried_whatever_a_model_says(name, modelled, calibrated):
+    """A model may remember the old place, or still be in training."""
     pen = Arena(walls=box(2.4, 1.6), start=(0.5, 0.2, 0.2))
     rig = PenRig(name, 0, "localiser", actual=pen)
     remembered = [rig.truth[-1].distances] * 3
-    rig.runner.listen(Readings, lambda one: rig.runner.send(Ranges(*remembered, t=one.t)))
+    if modelled:
+        rig.runner.listen(Readings, lambda one: rig.runner.send(Ranges(*remembered, t=one.t)))
     rig.runner.send(Drive(t=rig.runner.now, task="drive", arena=rig.pen))
     rig.runner.send(replace(calibrated[3], t=rig.runner.now, task="drive", pose=pen.start))
     rig.runner.run(12)

@@ -53,7 +53,7 @@ class Standstill(Struct):
     since: float
     usual: Floats | None = None  # a moving average, since a model with memory slowly forgets
     agreed_at: float = 0.0
-    echoes: EchoHistory = field(default_factory=EchoHistory)
+    echoes: EchoHistory = field(default_factory=EchoHistory)  # they need no model
 
     def disturbed(self, pen: PenMap, ranges: Ranges) -> bool:
         distances = np.array(ranges.distance)
@@ -65,4 +65,4 @@ class Standstill(Struct):
                 usual + (0.3 if settling else 0.05) * (distances - usual),
                 ranges.t,
             )
-        return ranges.t - self.agreed_at > LASTING or self.echoes.changed
+        return ranges.t - self.agreed_at > LASTING

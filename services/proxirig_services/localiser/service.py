@@ -87,6 +87,8 @@ class Localiser(Service):
             state.standstill = Standstill(readings.t)
         if state.standstill:
             state.standstill.echoes.add(self.rig.robot, readings)
+            if state.standstill.echoes.changed:
+                yield from self._lose_as_carried(now)
         if state.located and state.particles:
             x, y, theta = state.particles.mean
             yield Pose(t=readings.t, x=x, y=y, theta=theta)
@@ -150,9 +152,11 @@ class Localiser(Service):
 
     def _move(self, ahead: float, turn: float) -> None:
         state, radius = self.state, self._pen.chassis.radius
-        if state.ranged and not state.located and len(state.since_lost) < LONGEST_PATH:
-            state.since_lost.append((ahead, turn))
-        state.since_update += abs(ahead) / (UPDATE_TRAVEL * radius) + abs(turn) / UPDATE_TURN
+        if state.ranged and not state.located and len(path := state.since_lost) < LONGEST_PATH:
+            # Short steps are joined, so that a whole search fits whatever the rate of readings.
+            last = path.pop() if path and _in_updates(*path[-1], radius) < 1 else (0.0, 0.0)
+            path.append((last[0] + ahead, last[1] + turn))
+        state.since_update += _in_updates(ahead, turn, radius)
         state.standstill = None
         if state.particles:
             state.particles.predict(ahead, turn, radius, self._random())
@@ -160,7 +164,7 @@ class Localiser(Service):
     def _stand(self, standstill: Standstill, ranges: Ranges, now: float) -> Outputs:
         state = self.state
         if standstill.disturbed(self._pen, ranges):
-            yield from self._lose("what it sees changed while its wheels were still", now)
+            yield from self._lose_as_carried(now)
         elif state.located and state.particles:
             if ranges.t - standstill.since < 1.0:
                 state.evidence.add(self._pen, state.particles.mean, ranges)
@@ -228,6 +232,13 @@ class Localiser(Service):
         state.since_lost, state.evidence = [], WallEvidence()
         yield Notice(t=now, service="localiser", text=UNKNOWN.format(why))
 
+    def _lose_as_carried(self, now: float) -> Outputs:
+        state = self.state
+        if state.located or (state.ranged and not state.elsewhere):
+            yield from self._lose("what it sees changed while its wheels were still", now)
+        # Whatever lost it first, its last heading no longer holds.
+        state.standstill, state.slipped = None, False
+
     def _view(self, now: float) -> View:
         x1, y1, x2, y2 = self.state.arena.bounds()
         return View(t=now, outline=((x1, y1), (x2, y1), (x2, y2), (x1, y2)))
@@ -235,3 +246,8 @@ class Localiser(Service):
     def _random(self) -> np.random.Generator:
         self.state.draws += 1
         return np.random.default_rng([self.rig.file.seed, self.state.draws])
+
+
+def _in_updates(ahead: float, turn: float, radius: float) -> float:
+    """A motion, in units of that between two updates of the filter."""
+    return abs(ahead) / (UPDATE_TRAVEL * radius) + abs(turn) / UPDATE_TURN
