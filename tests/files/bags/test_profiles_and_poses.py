@@ -191,3 +191,18 @@ def test_amcl_s_topic_and_its_transform_agree_in_a_real_bag(data):
     nearest = dense.poses[dense.t.searchsorted(sparse.t).clip(max=len(dense.t) - 1)]
     assert len(dense.t) > 2000
     assert np.median(np.hypot(*(nearest - sparse.poses).T[:2])) < 0.05
+
+
+def test_sparse_poses_are_filled_in_truly_though_the_sensors_have_another_clock(tmp_path):
+    def path(t):
+        return np.array([0.3 * np.sin(2 * t), 0 * t, 0 * t]).T
+
+    with writing_bag(tmp_path / "bag") as bag:
+        for step, t in enumerate((np.arange(200) / 10).tolist()):
+            bag.range("/sonar", t, 1.0, stamp=EPOCH + t - 1.5)
+            bag.odometry("/odom", t, path(t).tolist())
+            if step % 10 == 0:
+                bag.pose("/amcl_pose", t, path(t).tolist())
+    poses = BagDrive(tmp_path / "bag", placed=False).poses(Hints(body="/amcl_pose"))
+    assert len(poses.t) > 150
+    assert poses.poses == pytest.approx(path(poses.t - EPOCH), abs=1e-3)

@@ -76,7 +76,8 @@ class BagDrive:
 
     def poses(self, hints: Hints) -> PoseLog:
         """The bag's own. A localiser such as AMCL speaks seldom, so odometry fills in between."""
-        poses, odometry = read_bag_poses(self.bag, hints), self.odometry
+        # Not on the sensors' clock: a localiser shares the odometry's own.
+        poses, odometry = read_bag_poses(self.bag, hints), self._odometry.on_own_clock()
         poses = replace(poses, notes=tuple(n for n in poses.notes if n not in self.log.notes))
         if odometry is None or np.median(np.diff(poses.t)) < SPARSE:
             return poses

@@ -62,13 +62,15 @@ class BagOdometry:
             return None
         return Stamps(stamps.received[valid], stamps.stamped[valid]), poses[valid]
 
+    def on_own_clock(self) -> PoseLog | None:
+        if not (recorded := self.recorded):
+            return None
+        t, order = np.unique(on_clock(recorded[0], None, 0)[0], return_index=True)
+        return PoseLog(t, recorded[1][order], self._bag.source, tuple(self._bag.notes))
+
 
 def read_bag_odometry(bag: Bag) -> PoseLog | None:
-    """On its own clock."""
-    if not (recorded := BagOdometry(bag, RosTopics(), "/").recorded):
-        return None
-    t, order = np.unique(on_clock(recorded[0], None, 0)[0], return_index=True)
-    return PoseLog(t, recorded[1][order], bag.source, tuple(bag.notes))
+    return BagOdometry(bag, RosTopics(), "/").on_own_clock()
 
 
 def read_bag_poses(bag: Bag, hints: Hints = NO_HINTS) -> PoseLog:
