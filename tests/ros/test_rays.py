@@ -206,3 +206,13 @@ def test_the_command_writes_nav2s_parameters_with_no_ros(table_model, tmp_path):
     in_process("ros", table_model, "--nav2", path, "--namespace", "r2", "--force")
     monitor = YAML(typ="safe").load(path.read_text())["/r2/collision_monitor"]["ros__parameters"]
     assert monitor[monitor["observation_sources"][0]]["topic"] == "/r2/proxirig/range/d1"
+
+
+@pytest.mark.parametrize("wrong", [math.nan, math.inf])
+def test_odometry_that_is_not_a_number_is_not_fresh_and_spoils_nothing_later(wrong):
+    live = LiveReadings(KHEPERA)
+    for t, x, fresh_at in ((1.0, 0.1, 1.0), (1.25, wrong, 1.0), (1.5, 0.3, 1.5)):
+        pose = Message(x=x, y=0.0, theta=0.0)
+        live.take_odometry(Message(header=reading(t, 0).header, pose=pose), t)
+        assert live.odometry_at == fresh_at
+    assert live.assembler.motion(1.5) == pytest.approx((0.2, 0))

@@ -40,8 +40,11 @@ class LiveReadings:
         if (t := self.clocks.time_of(ODOMETRY, stamp_of(message), now)) is not None:
             if t < self.odometry_at - LATE:
                 self._restart()
-            self.odometry_at = max(t, self.odometry_at)
-            self.assembler.add_odometry(t, pose_of(message))
+            if math.isfinite(sum(pose := pose_of(message))):
+                self.odometry_at = max(t, self.odometry_at)
+                self.assembler.add_odometry(t, pose)
+            else:
+                self.clocks.problems[ODOMETRY] = "its pose is not a number, or has no orientation"
 
     def take(self, topic: str, message: Any, now: float) -> list[ReadingRow]:
         """Returns the rows that the message closes."""

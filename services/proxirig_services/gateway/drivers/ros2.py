@@ -187,7 +187,7 @@ class RosLink:
     def odometry_problem(self) -> str:
         topic = self._subscriptions.names[self.readings.odometry_topic]
         if problem := self.readings.clocks.problems.get(ODOMETRY):
-            return f"the odometry on {topic} is stale: {problem}"
+            return f"the odometry on {topic} is unusable: {problem}"
         return (
             f"no odometry arrives on {topic}. Check that the robot is up, ROS_DOMAIN_ID, and "
             "`odometry` under [ros] in the profile."

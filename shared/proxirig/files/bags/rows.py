@@ -51,8 +51,9 @@ class RowAssembler:
         return [c for c, t in zip(self._channels, self.stamps, strict=True) if t == -math.inf]
 
     def add_odometry(self, t: float, pose: Place) -> None:
+        """The pose must be finite."""
         history = self._odometry
-        if math.isnan(sum(pose)) or (history and t <= history[-1][0]):
+        if history and t <= history[-1][0]:
             return
         travel = turned = 0.0
         if self._pose:
