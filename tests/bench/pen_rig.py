@@ -1,6 +1,6 @@
 """Rigs with no tracker: contacts in 100 calibrations, and goals reached by the localiser.
 
-`python -m tests.bench.pen_rig wander` or `goals` runs one half.
+`python -m tests.bench.pen_rig wander`, `goals` or `carrying` runs one part.
 """
 
 import logging
@@ -13,12 +13,14 @@ import numpy as np
 import structlog
 
 from proxirig.bus.messages import Labelled, Pose, Training
+from proxirig_services.localiser.echoes import EchoHistory
 from tests.support.pen_rigs import ROBOTS, PenRig
 
 FIRST_SEED = 2000  # the wander was developed on seeds below this
 CALIBRATIONS, SEEDS_PER_ROBOT, LONGEST = 100, 6, 600
 LABEL_EVERY = 4
 DRIVEN, GOALS, CARRIES = ("khepera4", "epuck", "sharps", "sonars"), 10, 5
+CARRIED, PLACES = (*DRIVEN, "srf02-trio", "tof-ring"), 30
 
 
 def wander():
@@ -93,10 +95,33 @@ def goals():
         )
 
 
-def main(parts=("wander", "goals")):
+def carrying():
+    """By the raw readings alone, so it needs no model."""
+    print("| robot | carries noticed | false alarms |\n|---|---|---|")
+    for seed, name in enumerate(CARRIED, FIRST_SEED):
+        rig, rng, noticed, alarms = PenRig(name, seed), np.random.default_rng(seed), 0, 0
+        for idle in ("supervisor", "control", "avoidance"):
+            rig.runner.remove(rig.services[idle])
+        for _ in range(PLACES):
+            history, verdicts = EchoHistory(), []
+            for seconds in (rng.uniform(1.5, 6), 2.0):
+                pose = *rig.free_place(rng), rng.uniform(-math.pi, math.pi)
+                rig.body.put(rig.body.scene, pose, rig.runner.now)
+                rig.runner.run(0.0 if verdicts else 0.3)  # until each sonar has pinged here
+                first, changed = len(rig.readings), False
+                rig.runner.run(seconds)
+                for readings in rig.readings[first:]:
+                    history.add(rig.robot, readings)
+                    changed |= history.changed
+                verdicts.append(changed)
+            alarms, noticed = alarms + verdicts[0], noticed + verdicts[1]
+        print(f"| {name} | {noticed} of {PLACES} | {alarms} |", flush=True)
+
+
+def main(parts=("wander", "goals", "carrying")):
     structlog.configure(wrapper_class=structlog.make_filtering_bound_logger(logging.ERROR))
     for part in parts:
-        {"wander": wander, "goals": goals}[part]()
+        {"wander": wander, "goals": goals, "carrying": carrying}[part]()
         print()
 
 

@@ -193,8 +193,10 @@ def test_a_robot_that_was_carried_says_so_and_takes_the_frame_that_it_faces(rig,
     assert "moved by hand" in rig.notices[-1].text
 
 
-@pytest.mark.parametrize(("name", "modelled"), [("sonars", True), ("srf02-trio", False)])
-def test_sonars_tell_that_it_was_carried_whatever_a_model_says(name, modelled, calibrated):
+@pytest.mark.parametrize(
+    ("name", "modelled"), [("sonars", True), ("sharps", True), ("srf02-trio", False)]
+)
+def test_raw_readings_tell_that_it_was_carried_whatever_a_model_says(name, modelled, calibrated):
     """A model may remember the old place, or still be in training."""
     pen = Arena(walls=box(2.4, 1.6), start=(0.5, 0.2, 0.2))
     rig = PenRig(name, 0, "localiser", actual=pen)
