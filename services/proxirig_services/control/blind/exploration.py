@@ -4,10 +4,10 @@ import cmath
 import math
 
 import numpy as np
-from msgspec import Struct
+from msgspec import Struct, field
 
-from proxirig.arrays import Floats, Ints
-from proxirig.calibration.coverage import CELLS, DISTANCE_EDGES, SHAPE, WANTED, cell_of
+from proxirig.arrays import Floats, Ints, Mask
+from proxirig.calibration.coverage import CELLS, DISTANCE_EDGES, SHAPE, WANTED, cell_of, count_cells
 from proxirig.world.poses import wrap
 from proxirig_services.control.blind.clearance import DIRECTIONS, SIDE_GIVE, ClearanceMap
 from proxirig_services.control.blind.curves import ProximityCurves
@@ -20,20 +20,37 @@ OFFERED = 0.25  # of the median cell's time: a cell with less is one that this p
 CRUISE = 0.25  # m/s
 CUT_SHORT = 0.25  # the share of the legs that end after a random length
 AT_THE_LIMIT = 0.5  # the least share of the legs that go right up to a wall
+VISITED_WITHIN = 0.6  # reaches
+SAME_WALL = math.radians(50)  # a leg within this of a wall's normal is taken to end there
+NEGLECT_POWER, LONGEST_NEGLECT = 2.0, 12  # of the legs since a wall was visited, and their most
 
 
 class Exploration(Struct):
     exposure: Floats  # seconds in motion, as [sensors, cells]
     legs: int = 0
+    possible: Mask = field(default_factory=lambda: np.ones(1, bool))  # the cells that each can meet
+    # For each direction, the leg after which the robot last stood at a wall that way.
+    visited: Floats = field(default_factory=lambda: np.zeros(len(DIRECTIONS)))
 
     @property
     def share(self) -> float:
-        """Any sensor can be turned to where another was, so a cell that some have met is wanted."""
+        """A sensor can be turned to where another was, so a cell that some have met is wanted."""
         usual = self.exposure.mean(axis=0)
         if not usual.any():
             return 0.0
         offered = usual > OFFERED * np.median(usual[usual > 0])
-        return float((self.exposure[:, offered] / WANTED).clip(max=1).mean())
+        wanted = np.broadcast_to(offered & self.possible, self.exposure.shape)
+        return float((self.exposure[wanted] / WANTED).clip(max=1).mean()) if wanted.any() else 0.0
+
+    def limit_to(self, geometry: WanderGeometry, gap: float) -> None:
+        """The body keeps this gap, so a sensor far behind the rim never meets the nearest cells."""
+        met = []
+        for further in np.linspace(0, geometry.robot.reach, 20):
+            wall = ClearanceMap(
+                np.full(len(DIRECTIONS), gap + further), DIRECTIONS == DIRECTIONS[0]
+            )
+            met.append(_cells(geometry, wall, TURNS))
+        self.possible = count_cells(np.concatenate(met)) > 0
 
     def count(
         self, geometry: WanderGeometry, free: ClearanceMap, heading: float, seconds: float
@@ -72,6 +89,7 @@ class Exploration(Struct):
         # Long legs cross the pen, and the wheels between its walls are the ruler.
         worth = (room / (3 * geometry.radius + 0.3 * reach)).clip(1e-3, 1)
         score = worth * (0.5 + 2 * turn_gain) / (4 + np.tile(turn_time, 2))
+        score *= self._neglect(geometry, free, headings)
         target = float(headings[(score * random.uniform(0.5, 1, len(score))).argmax()])
 
         by_band = deficit.reshape(-1, *SHAPE).mean(axis=(0, 2))
@@ -87,6 +105,19 @@ class Exploration(Struct):
         cut_short = random.random() < CUT_SHORT
         length = (2 * geometry.radius + reach) * random.uniform(0.4, 1) if cut_short else math.inf
         return Turn(target), Leg(target, speed, standoff, length)
+
+    def _neglect(self, geometry: WanderGeometry, free: ClearanceMap, headings: Floats) -> Floats:
+        """A weight for each heading, by how long the walls that way have gone unvisited. Between
+        one pair of walls alone, the pen's solver cannot tell its width from its depth."""
+        walls = free.walls()
+        near = free.gaps[walls] < VISITED_WITHIN * geometry.robot.reach
+        for wall in DIRECTIONS[walls[near & (free.ages[walls] < geometry.radius)]]:
+            self.visited = np.where(
+                abs(wrap(DIRECTIONS - wall)) < SAME_WALL, self.legs, self.visited
+            )
+        since = self.legs - self.visited[abs(wrap(DIRECTIONS - headings[:, None])).argmin(axis=1)]
+        weights: Floats = (1 + since.clip(max=LONGEST_NEGLECT)) ** NEGLECT_POWER
+        return weights
 
 
 def _cells(geometry: WanderGeometry, free: ClearanceMap, headings: Floats) -> Ints:

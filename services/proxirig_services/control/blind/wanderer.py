@@ -187,6 +187,7 @@ class BlindWanderer(Struct, tag=True):
                 self._use(geometry, curves, now)
                 blank = Exploration(np.zeros((len(geometry.angles), CELLS)))
                 self.exploration, self.stage = self.exploration or blank, "explore"
+                self.exploration.limit_to(geometry, curves.limit)
                 self.advanced_at = self.learnt_at = now
                 self.approaches = self.searches = 0
             case "approach" | "learn":
