@@ -3,6 +3,7 @@
 import json
 from dataclasses import replace
 from functools import cache
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -19,9 +20,11 @@ from proxirig.calibration.labels.pen.residuals import SensorTerm, Surroundings
 from proxirig.calibration.labels.pen.solve import PenSolver
 from proxirig.calibration.labels.remarks import remarks_on
 from proxirig.errors import InputError
+from proxirig.files.logs import SensorLog
 from proxirig.world.arena import Arena, parse_pen
 from proxirig.world.poses import wrap
 from proxirig.world.rays import Scene
+from proxirig.world.robot import load_robot
 from tests.bench.robots import draw, preset
 from tests.support import pen_drives
 from tests.support.filming import rows_of
@@ -190,6 +193,18 @@ def test_a_pens_size_is_two_lengths_in_metres(size):
     assert parse_pen("0.8 X 0.6").bounds() == (-0.4, -0.3, 0.4, 0.3)
     with pytest.raises(InputError, match=r"--pen 0\.8x0\.6"):
         parse_pen(size)
+
+
+def test_a_half_between_one_pair_of_walls_is_confirmed_by_a_drive_that_met_both():
+    """A Thymio on Aseba Playground. Its second half, solved alone, takes the width for the depth."""
+    with np.load(Path(__file__).with_name("playground_drive.npz")) as stored:
+        log = SensorLog(**{name: column.astype(float) for name, column in stored.items()})
+    dataset = label_in_pen(load_robot("thymio"), log, parse_pen("0.56x0.52"))
+    assert dataset.trusted.mean() > 0.95
+    # Enki's response to a wall square on, inverted.
+    front, near = log.readings[:, 2], dataset.labels[:, 2] < 0.06
+    true = (0.03 + np.sqrt(73 * (4505 / front[near] - 1))) / 100
+    assert abs(np.median(dataset.labels[near, 2] - true)) < 0.003
 
 
 def test_a_half_that_is_solved_wrongly_does_not_agree():

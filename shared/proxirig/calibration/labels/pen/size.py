@@ -36,7 +36,8 @@ def with_size_free(fit: Smoother) -> Smoother:
     fit.minimise(4)
     if is_wrong_size(fit):  # steps are short, and the size found will be told
         fit.minimise(12)
-    if is_wrong_size(fit) and _infrared_optics(fit):
+    surprising = is_wrong_size(fit) or abs(fit.values[fit.wheels.start]) > DISTRUSTED
+    if surprising and _infrared_optics(fit):
         # Weak or noisy infrared fits almost any scale, which then drifts with no cause.
         as_counted = fit.copy()
         as_counted.hold(fit.wheels.start, 0.0)

@@ -4,6 +4,8 @@ The particle filter finds a path under the present sensor model. The smoother re
 the calibration, and the sensor model is learned again from it.
 """
 
+from collections.abc import Iterator
+
 import numpy as np
 
 from proxirig.arrays import Floats, Ints
@@ -53,25 +55,31 @@ class PenSolver:
 
     def oriented(self, fit: Smoother) -> Smoother:
         """The best of a solution and its rotations, in a pen that is only roughly symmetric."""
-        low, high = np.reshape(self.grid.arena.bounds(), (2, 2))
-        (width, depth), centre, pieces = high - low, (low + high) / 2, fit.drive.pieces()
+        pieces = fit.drive.pieces()
         for keys in [np.concatenate(pieces), *pieces[1:]]:
-            rivals = [fit]  # each takes the same number of steps, so that misfits compare
-            for rotation in self.symmetry.rough:
-                rivals.append(rival := fit.copy())
-                rival.poses[keys] = compose(rotation, fit.poses[keys])
-                swaps_sides = abs(np.sin(rotation[2])) > 0.5
-                aspect = np.log(depth / width) - fit.values[fit.aspect.start]
-                if swaps_sides and len(keys) == len(fit.poses):
-                    rival.values[rival.aspect] = aspect
-                elif swaps_sides:
-                    stretch = np.exp((fit.values[fit.aspect] - aspect) * [1, -1])
-                    rival.poses[keys, :2] = centre + (rival.poses[keys, :2] - centre) * stretch
+            # Each takes the same number of steps, so that misfits compare.
+            rivals = [fit, *self.rotations(fit, keys)]
             for rival in rivals * (len(rivals) > 1):
                 rival.minimise(2, tolerance=0.0)
             # Equal misfits leave the choice to the aspect, which the right one needs least.
             fit = min(rivals, key=lambda one: one.misfit() + 10 * abs(one.values[one.aspect.start]))
         return fit
+
+    def rotations(self, fit: Smoother, keys: Ints) -> Iterator[Smoother]:
+        """Copies with these keyframes turned by each of the pen's rough symmetries."""
+        low, high = np.reshape(self.grid.arena.bounds(), (2, 2))
+        (width, depth), centre = high - low, (low + high) / 2
+        for rotation in self.symmetry.rough:
+            rival = fit.copy()
+            rival.poses[keys] = compose(rotation, fit.poses[keys])
+            swaps_sides = abs(np.sin(rotation[2])) > 0.5
+            aspect = np.log(depth / width) - fit.values[fit.aspect.start]
+            if swaps_sides and len(keys) == len(fit.poses):
+                rival.values[rival.aspect] = aspect
+            elif swaps_sides:
+                stretch = np.exp((fit.values[fit.aspect] - aspect) * [1, -1])
+                rival.poses[keys, :2] = centre + (rival.poses[keys, :2] - centre) * stretch
+            yield rival
 
     def _path(
         self,

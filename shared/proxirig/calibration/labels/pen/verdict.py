@@ -1,6 +1,7 @@
 """Accepts a solution in a pen, or names the fault that its evidence points to."""
 
 import math
+from collections.abc import Iterator
 from dataclasses import replace
 
 import numpy as np
@@ -17,6 +18,7 @@ ATTEMPTS = 3
 WELL_EXPLAINED = 0.8
 MIN_AGREEING = 0.9  # of a half's keyframes
 MAX_DISAGREEMENT = 0.01, 0.05  # of the wheels' ratio, and of the gain on turns
+ALL_SIDES = math.radians(100)  # under the widest unseen angle if a side of the pen was never met
 SHORT_SIZE_ERROR = 0.08  # the share to which a short drive measures the pen
 
 
@@ -80,11 +82,8 @@ def confirmed(
     solver: PenSolver, half: Smoother, whole: Smoother, log: SensorLog
 ) -> tuple[HalfFit, Mask]:
     """How a half agrees with the whole. One that does not is solved again, as blindly as before."""
-    for attempt in range(1 + ATTEMPTS):
-        if attempt:
-            half = solver.oriented(half if attempt == 1 else solver.from_scratch(half.drive))
-            half.minimise(8, tolerance=0.0005)
-        sized = size.with_size_given(half)
+    for attempt in _solutions(solver, half, whole):
+        sized = size.with_size_given(attempt)
         differences, agrees = evidence.label_differences(sized, whole)
         wheels = np.abs(sized.values[sized.wheels] - whole.values[whole.wheels])[1:]
         seeing = np.isfinite(differences)
@@ -103,3 +102,15 @@ def confirmed(
             )
             return found, agrees
     raise refusals.halves_disagree(log, half.drive.t[[0, -1]])
+
+
+def _solutions(solver: PenSolver, half: Smoother, whole: Smoother) -> Iterator[Smoother]:
+    yield half
+    for attempt in range(ATTEMPTS):
+        half = solver.oriented(solver.from_scratch(half.drive) if attempt else half)
+        half.minimise(8, tolerance=0.0005)
+        yield half
+        # Between one pair of walls, a free curve fits the pen's depth as well as its width. Only a
+        # drive that has met both pairs can say which of them the half met.
+        if evidence.widest_unseen_angle(whole) < ALL_SIDES:
+            yield from solver.rotations(half, np.arange(len(half.poses)))
