@@ -31,6 +31,10 @@ def test_of_two_robots_behind_one_serial_port_only_the_named_one_moves():
     assert found["driven"] > 0.085
 
 
+def test_a_floor_that_returns_no_light_is_an_edge_and_a_grey_one_is_not():
+    assert isolated(links.drops_on, 0, 100, 255) == [True, False, False]
+
+
 @pytest.mark.parametrize(
     ("reply", "expected"),
     [

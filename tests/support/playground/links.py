@@ -7,12 +7,15 @@ import select
 import signal
 import socket
 import subprocess
+import tempfile
 import threading
 import time
 import tty
 from contextlib import contextmanager, nullcontext, suppress
+from pathlib import Path
 
 import numpy as np
+from PIL import Image
 
 from proxirig.world.arena import Arena, box
 from proxirig_services.gateway.drivers.thymio import TCP_PORT
@@ -109,6 +112,20 @@ def run_on():
                 found[loss] = seen[number].value - wall_distance(driver.read())
             process.kill()
     return found
+
+
+def drops_on(*greys):
+    """Whether a robot reports an edge on a floor of each shade, from 0 for black to 255."""
+    starts = [(0.5 * (n - (len(greys) - 1) / 2), 0.0, 0.0) for n in range(len(greys))]
+    with tempfile.TemporaryDirectory() as folder:
+        stripes = np.repeat(np.uint8([greys] * 50), 50, axis=1)
+        Image.fromarray(stripes).convert("RGB").save(floor := Path(folder, "floor.png"))
+        with playground(Arena(walls=box(0.5 * len(greys), 0.5)), *starts, floor=floor):
+            drops = []
+            for number in range(len(greys)):
+                with connected(address(number), node=1 + number) as driver:
+                    drops.append(driver.read().drop)
+            return drops
 
 
 def refusal(port, **link):

@@ -27,13 +27,14 @@ BEARINGS = {"infrared": (40, 20, 0, -20, -40, 178, -178)}
 TARGETS = "motor.left.target", "motor.right.target"
 NEEDED = {*TARGETS, "motor.left.speed", "prox.horizontal", "prox.ground.delta"}
 FAINTEST, JUMP = 1220, 1000  # Enki's reading at the end of a ray; more than one step's change
+EDGE = 130  # the `prox.ground.delta` under which the firmware's own behaviours stop (its mode.c)
 ADVICE = "Check that the robot is on, and that any dongle is paired with it"
 
 
 class ThymioSettings(WireSettings, frozen=True, kw_only=True):
     node: Annotated[int, Meta(ge=1, le=65_535)] | None = None
     full_speed: Annotated[float, Meta(ge=0.1, le=0.3)] | None = None  # m/s at FULL_TARGET
-    drop_below: Annotated[int, Meta(ge=0, le=1023)] = 130  # a floor sensor's reading; 0 for never
+    drop_below: Annotated[int, Meta(ge=0, le=1023)] = EDGE  # a floor sensor's reading; 0 for never
 
 
 class Thymio(Driver):
