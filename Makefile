@@ -3,8 +3,9 @@ PYTHON ?= python3
 BIN := .venv/bin
 SYNC := .uv/bin/uv sync --frozen --extra all --compile-bytecode --python .uv/bin/python
 BIOME := npx --yes --prefer-offline @biomejs/biome@2.6.9
+PLAYGROUND := tests/live/test_playground.py
 
-.PHONY: install demo test lint lint-js bench docs rclpy
+.PHONY: install demo test test-playground test-others lint lint-js bench docs rclpy
 
 install: .venv/installed
 
@@ -12,7 +13,14 @@ demo: .venv/installed-to-run
 	$(BIN)/proxirig demo
 
 test: lint
-	OPENBLAS_NUM_THREADS=1 $(BIN)/pytest -n 3 --dist loadfile --no-loadscope-reorder
+	$(MAKE) --no-print-directory --keep-going -j 2 test-playground test-others
+
+# It runs in real time and mostly waits, so it has a process of its own.
+test-playground: install
+	OPENBLAS_NUM_THREADS=1 $(BIN)/pytest -q $(PLAYGROUND)
+
+test-others: install
+	OPENBLAS_NUM_THREADS=1 $(BIN)/pytest -n 3 --dist loadfile --no-loadscope-reorder --ignore $(PLAYGROUND)
 
 lint: install lint-js
 	$(BIN)/ruff check .

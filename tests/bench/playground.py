@@ -94,7 +94,7 @@ def main():
     for loss, metres in isolated(links.run_on).items():
         print(f"| {loss} | {100 * metres:.1f} |")
     with tempfile.TemporaryDirectory() as folder:
-        model = isolated(jobs.calibrate, folder, "--move", timeout=1200)["model"]
+        model = isolated(jobs.calibrate, folder, timeout=900)["model"]
         print("\n| model | before | rays | median mm | 90th percentile |\n|---|---|--:|--:|--:|")
         table = str(Path(model).parent / "baselines" / "table.onnx")
         for method, path in (("default", model), ("table", table)):

@@ -1,20 +1,17 @@
 """A Thymio's whole job on Aseba Playground, with none of our simulator or emulators.
 
-The Playground runs in real time, so this takes up to ten minutes.
+The Playground runs in real time, so this mostly waits. `make test` runs it beside all the others.
 """
 
 import numpy as np
 import pytest
 
-from proxirig_services.control.blind.wanderer import SHORTEST_DRIVE
 from tests.support.playground import isolated, jobs
 
 
-@pytest.mark.timeout(900)
-@pytest.mark.slow
+@pytest.mark.timeout(600)
 def test_a_thymio_calibrates_with_no_camera_and_then_measures_walls_and_posts(tmp_path):
-    options = "--no-move", "--seconds", SHORTEST_DRIVE, "--method", "table"
-    done = isolated(jobs.calibrate, str(tmp_path), *options, timeout=850)
+    done = isolated(jobs.calibrate, str(tmp_path), timeout=550)
     assert "it stops within 4.6 cm" in done["doctor"]
     assert done["summary"]["accepted"]
     (pen,) = done["summary"]["pens"]

@@ -16,11 +16,9 @@ from tests.support.playground import FRONT, ROBOT, address, connected, playgroun
 from tests.support.rigs import COMMAND, proxirig, running
 
 PEN = 0.56, 0.52
-# `doctor --move` needs a wall close by. From the middle, the wander gets going 10 s sooner.
-STARTS = {"--move": (0.14, 0.01, 0.1), "--no-move": (0.02, 0.01, 0.1)}
+START = 0.14, 0.01, 0.1  # `doctor --move` needs a wall close by
 GAPS = 0.03, 0.05, 0.07, 0.09, 0.11, 0.13  # metres from the front sensor
 POST = 0.04  # its radius
-TOO_FEW_WALLS = re.compile("never came near|met too few of the walls")
 STALLED = re.compile("silent|no (readings|commands) arrive")
 
 
@@ -33,16 +31,14 @@ def order(*words):
     return done
 
 
-def calibrate(folder, doctor_option, *options):
+def calibrate(folder):
     """`init`, `doctor` and `calibrate`. Returns the doctor's findings and the model's path."""
-    with playground(Arena(walls=box(*PEN)), STARTS[doctor_option]):
+    with playground(Arena(walls=box(*PEN)), START):
         pen = "x".join(map(str, PEN))
         proxirig("init", folder, "--robot", "thymio", "--port", address(), "--pen", pen)
-        findings = proxirig("doctor", folder, doctor_option).stdout
+        findings = proxirig("doctor", folder, "--move").stdout
         with running(Path(folder)):
-            done = order("calibrate", folder, *options)
-            if TOO_FEW_WALLS.search(done.stderr):  # a short wander may miss a side of the pen
-                done = order("calibrate", folder, *options, "--seconds", 360)
+            done = order("calibrate", folder)
             assert not done.returncode, done.stdout + done.stderr
     (model,) = Path(folder).glob("calibrations/*/*/model.onnx")
     return {
