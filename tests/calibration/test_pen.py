@@ -196,7 +196,7 @@ def test_a_pens_size_is_two_lengths_in_metres(size):
 
 
 def test_a_half_between_one_pair_of_walls_is_confirmed_by_a_drive_that_met_both():
-    """A Thymio on Aseba Playground. Its second half, solved alone, takes the width for the depth."""
+    """A Thymio on Aseba Playground. Alone, its second half takes the width for the depth."""
     with np.load(Path(__file__).with_name("playground_drive.npz")) as stored:
         log = SensorLog(**{name: column.astype(float) for name, column in stored.items()})
     dataset = label_in_pen(load_robot("thymio"), log, parse_pen("0.56x0.52"))

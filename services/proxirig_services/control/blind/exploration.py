@@ -44,11 +44,9 @@ class Exploration(Struct):
 
     def limit_to(self, geometry: WanderGeometry, gap: float) -> None:
         """The body keeps this gap, so a sensor far behind the rim never meets the nearest cells."""
-        met = []
+        met, one_wall = [], np.arange(len(DIRECTIONS)) == 0
         for further in np.linspace(0, geometry.robot.reach, 20):
-            wall = ClearanceMap(
-                np.full(len(DIRECTIONS), gap + further), DIRECTIONS == DIRECTIONS[0]
-            )
+            wall = ClearanceMap(np.full(len(DIRECTIONS), gap + further), one_wall)
             met.append(_cells(geometry, wall, TURNS))
         self.possible = count_cells(np.concatenate(met)) > 0
 
