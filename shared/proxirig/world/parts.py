@@ -23,6 +23,7 @@ class Part:
     disabled_code: float | None = None
 
 
+PER_METRE = {"cm": 100.0, "mm": 1000.0}  # of the units that are distances
 SENSOR_DEFAULTS = "kind", "near", "too_near_code", "no_echo_code", "disabled_code"
 _TABLE = (
     # The codes of these two are those of the Arduino sketch.

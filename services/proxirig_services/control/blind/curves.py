@@ -10,7 +10,7 @@ import numpy as np
 from msgspec import Struct
 
 from proxirig.arrays import Floats, Ints, Mask
-from proxirig.world.parts import PARTS
+from proxirig.world.parts import PARTS, PER_METRE
 from proxirig_services.control.blind.approach import RANGE_PAD, Approach
 from proxirig_services.control.blind.geometry import WanderGeometry
 from proxirig_services.control.blind.panorama import Panorama
@@ -22,7 +22,6 @@ FAINTEST = 0.25  # of the lead sensor's signal: a sensor with less is dead or po
 # The gap that is taken to be free when a sensor detects nothing.
 INFRARED_CLEAR = 0.9  # of the gap at its faintest signal
 RANGING_CLEAR, UNLEARNT_CLEAR = 0.4, 0.35  # of the reach
-PER_METRE = {"cm": 100.0, "mm": 1000.0}
 
 
 class ProximityCurves(Struct):

@@ -15,7 +15,6 @@ from proxirig.world.robot import Sensor
 from proxirig_services.simulator.body import Body
 from proxirig_services.simulator.settings import SimulatorSettings
 
-PER_METRE = {"cm": 100.0, "mm": 1000.0}
 # A glossy surface seen square on returns this many times the light of a matt one.
 GLINT, GLINT_WIDTH = 4.0, math.radians(8)
 

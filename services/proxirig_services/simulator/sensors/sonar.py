@@ -6,9 +6,10 @@ from dataclasses import dataclass
 import numpy as np
 
 from proxirig.arrays import Floats, Ints
+from proxirig.world.parts import PER_METRE
 from proxirig.world.poses import compose, wrap
 from proxirig.world.rays import RayHits, Scene
-from proxirig_services.simulator.sensors.beams import PER_METRE, Moment, MountedParts, SensorGroup
+from proxirig_services.simulator.sensors.beams import Moment, MountedParts, SensorGroup
 
 MISSED = 0.02  # the share of echoes that are lost at random
 NOISE = 0.008  # metres

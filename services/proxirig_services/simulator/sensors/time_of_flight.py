@@ -6,9 +6,10 @@ from dataclasses import dataclass
 import numpy as np
 
 from proxirig.arrays import Floats, Ints
+from proxirig.world.parts import PER_METRE
 from proxirig.world.poses import wrap
 from proxirig.world.rays import RayHits
-from proxirig_services.simulator.sensors.beams import PER_METRE, FreeRunningGroup, MountedParts
+from proxirig_services.simulator.sensors.beams import FreeRunningGroup, MountedParts
 
 MOUNT_ERROR_DEG = 1.5
 NOISE, FAINT_NOISE = 0.0015, 0.03  # metres; and the share of the distance added at the weakest
