@@ -98,7 +98,8 @@ def main():
         print("\n| model | before | rays | median mm | 90th percentile |\n|---|---|--:|--:|--:|")
         table = str(Path(model).parent / "baselines" / "table.onnx")
         for method, path in (("default", model), ("table", table)):
-            for name, errors in isolated(jobs.placed_errors, path).items():
+            placed = isolated(jobs.placed_errors, path)
+            for name, errors in (placed | {"both": placed["walls"] + placed["posts"]}).items():
                 median, high = 1000 * np.percentile(errors, (50, 90))
                 print(f"| {method} | {name} | {len(errors)} | {median:.1f} | {high:.1f} |")
         print("\n| `goto` | s | collisions | truly within 5 cm |\n|---|--:|--:|---|")
