@@ -1,4 +1,4 @@
-"""The judge of the trials in Enki, which are themselves a benchmark."""
+"""Robots in Enki. Whole trials there are a benchmark."""
 
 import pytest
 
@@ -7,7 +7,7 @@ from proxirig.bus.stepped import SteppedRunner
 from proxirig.rig.config import Rig, RigFile
 from proxirig.world.arena import Arena, box
 from proxirig.world.robot import load_robot
-from tests.support.enki import EnkiService
+from tests.support.enki import EnkiService, drive_in_pen
 
 
 @pytest.mark.parametrize(
@@ -22,3 +22,9 @@ def test_a_contact_is_judged_by_the_bodys_true_shape(name, speed, extent):
     runner.run(4.0, until=lambda: truths and truths[-1].contacts)
     assert truths[-1].contacts
     assert 0.15 - abs(truths[-1].x) == pytest.approx(extent, abs=0.002)
+
+
+def test_noise_in_a_faint_reading_does_not_end_the_approach_to_a_wall():
+    dataset, truths = drive_in_pen(load_robot("epuck"), Arena(walls=box(0.35, 0.3)), 0, 90.0)
+    assert dataset.labels[dataset.trusted].min() < 0.03
+    assert not truths[-1].contacts

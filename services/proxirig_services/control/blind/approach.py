@@ -12,6 +12,7 @@ import numpy as np
 from msgspec import Struct, field
 
 from proxirig.arrays import Floats, Ints
+from proxirig.world.margins import TRIANGULATING
 from proxirig.world.parts import PARTS
 from proxirig.world.robot import Sensor
 from proxirig_services.control.blind.geometry import WanderGeometry
@@ -22,8 +23,8 @@ SLOWEST, FIRST_SPEED, FASTEST = 0.004, 0.03, 0.1  # m/s
 FALL_OFF = 1.6  # the least power of distance by which reflected light weakens
 LAG_SHARE = 0.7  # the least power over the greatest, which is 2.3
 FLATTENED = 1.3  # the looming length over its minimum, at which the response has levelled off
+FAINT = 0.25  # of a part's `near`: below it, only noise makes the response seem to level off
 FLAT_RANGE = 0.45  # the range at that point, in units of that minimum
-TRIANGULATING = 0.5  # metres: infrared that reaches farther folds back well before contact
 MIN_GAIN = 1.5  # by which infrared must strengthen on the way, for its curve to be of use
 UNSATURATED = 0.93  # of the highest level
 MIN_CHANGE = 0.08  # of a range, before its slope is believed
@@ -92,13 +93,7 @@ class Approach(Struct, tag=True):
             if not (trends and trends[-1].slope > SURE * trends[-1].error):
                 trends += filter(None, [_fit(span, 1.0)])
         if trends:
-            self._follow_looming(
-                trends[0],
-                trends[-1],
-                reach,
-                target,
-                known=bool(sensor.part) or reach > TRIANGULATING,
-            )
+            self._follow_looming(trends[0], trends[-1], sensor, reach, target)
         else:
             self._accelerate_to(min(FIRST_SPEED, 0.15 * reach))
         unmeasured = not self.lengths
@@ -108,11 +103,12 @@ class Approach(Struct, tag=True):
             self._give_up()
 
     def _follow_looming(
-        self, latest: Trend, steady: Trend, reach: float, target: float, *, known: bool
+        self, latest: Trend, steady: Trend, sensor: Sensor, reach: float, target: float
     ) -> None:
-        """`steady` is over as long a window as the noise needs. A `known` shape of response is
+        """`steady` is over as long a window as the noise needs. A known shape of response is
         followed until it levels off. An unknown one may do that only at contact."""
-        left = math.inf
+        part = PARTS[sensor.part] if sensor.part else None
+        left, known = math.inf, bool(part) or reach > TRIANGULATING
         if steady.slope > SURE / 2 * steady.error and steady.mean > 0:
             length = steady.length(-1)
             self.lengths.append((steady.middle, length, length * (1 - self.floor / steady.mean)))
@@ -123,7 +119,8 @@ class Approach(Struct, tag=True):
         # A noisy slope gets many chances to dip, so it must dip further, or for longer.
         errors = 2.0 if latest.error * SURE / 2 < latest.mean / shortest else 3.5
         present = max(latest.length(errors), min(latest.length(1), steady.length(2)))
-        levelled = rising and present > FLATTENED * shortest
+        faint = part and part.near and latest.level < FAINT * part.near
+        levelled = rising and not faint and present > FLATTENED * shortest
         if left <= target:
             self._stop_by_intensity(max(left, 0.7 * target), 1.0)
         elif levelled or (rising and not known and self._stopped_falling(latest)):
