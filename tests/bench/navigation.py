@@ -38,7 +38,7 @@ THIN = {
     "no thickness, bright": (0.0, {}),
     "no thickness, dark": (0.0, DARK),
 }
-THIN_COURSES, DARK_COURSES, COMPARED_ROOMS, RANDOM_ROBOTS = 250, 300, 40, 8
+THIN_COURSES, EDGE_ON_WALLS, DARK_COURSES, COMPARED_ROOMS, RANDOM_ROBOTS = 250, 200, 300, 40, 8
 
 
 class PerfectDistances(Service):
@@ -106,19 +106,29 @@ def thin():
 
 def edge_on():
     """The worst case: a wall of no thickness whose end is in the way and points at the robot."""
-    configs = (
-        khepera(max_speed=RIG_SPEED, seconds=4.6),
-        khepera(max_speed=RIG_SPEED, seconds=4.6, simulator=DARK),
-    )
+    configs = khepera(max_speed=RIG_SPEED), khepera(max_speed=RIG_SPEED, simulator=DARK)
     random, jobs = np.random.default_rng(50_000), []
-    for number in range(60):
-        end = complex(random.uniform(0.2, 0.33), random.uniform(-0.07, 0.07))
-        angle = 0.8 * np.arcsin(end.imag / 0.075) + random.uniform(-0.35, 0.35)
+    for number in range(2 * EDGE_ON_WALLS):
+        end = complex(random.uniform(0.22, 0.4), random.uniform(-0.1, 0.1))
+        angle = np.arcsin(end.imag / 0.105) + random.uniform(-0.35, 0.35)
         far = end + 0.3 * np.exp(1j * angle)
-        arena = Arena(walls=((end.real, end.imag, far.real, far.imag),), goal=(1.2, 0.0))
+        arena = Arena(
+            walls=((end.real, end.imag, far.real, far.imag),),
+            start=(0.0, 0.0, random.uniform(-1.5, 1.5)),  # so that it meets each in another phase
+            goal=(0.9, 0.0),
+            goal_radius=0.9 - end.real,  # it is done once it has passed the end
+        )
         jobs.append((configs[number % 2], Course(str(number), arena)))
     contacts = [one.outcome == "contact" for one in drive_all(jobs)]
-    print(f"\nTouched, of 30 each: {sum(contacts[::2])} bright and {sum(contacts[1::2])} dark.")
+    bright, darker = sum(contacts[::2]), sum(contacts[1::2])
+    print(f"\nTouched, of {EDGE_ON_WALLS} each: {bright} bright and {darker} dark.")
+
+
+def caution():
+    results_header("Dark walls of no thickness, at a rig's default speed limit")
+    for level in (0, 0.5):
+        config = khepera(max_speed=RIG_SPEED, simulator=DARK, tuning={"caution": level})
+        measure(f"caution = {level}", config, seeded(23_000, 100, thickness=0.0))
 
 
 def dark():
@@ -155,7 +165,7 @@ def compared():
 
 def robots():
     results_header("Random robots at a rig's default limit, on two courses of each thin kind")
-    for seed in range(5000, 5000 + RANDOM_ROBOTS):
+    for seed in range(6000, 6000 + RANDOM_ROBOTS):
         robot, design = (drawn := draw(seed, seconds=10)).robot, drawn.design
         limits = {"max_speed": RIG_SPEED, "seconds": time_limit(robot, RIG_SPEED)}
         config = TrialConfig(robot, calibrated(robot, 0, ["default"], silent)[0], **limits)
@@ -221,7 +231,7 @@ def steps():
 
 PARTS = {
     part.__name__: part
-    for part in (thin, edge_on, dark, barn, compared, robots, trips, paper, steps)
+    for part in (thin, edge_on, caution, dark, barn, compared, robots, trips, paper, steps)
 }
 
 

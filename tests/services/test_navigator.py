@@ -9,7 +9,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 from msgspec.structs import replace
 
-from proxirig.bus.messages import Command, Desired, Plan, Ranges, Readings
+from proxirig.bus.messages import Command, Desired, Plan
 from proxirig.rig.config import Rig, RigFile
 from proxirig.world.arena import Arena, box
 from proxirig.world.rays import Scene
@@ -21,10 +21,9 @@ from proxirig_services.avoidance.geometry import BodyFrame, RayGeometry
 from proxirig_services.avoidance.local_planner import LocalPlanner
 from proxirig_services.avoidance.navigator import Navigator
 from proxirig_services.avoidance.obstacle_map import ObstacleMap
-from proxirig_services.avoidance.thin_walls import DetectorState, ThinWallDetector
 from proxirig_services.trials.arenas import seeded_arena
 from proxirig_services.trials.run import time_limit
-from tests.support.courses import Outing
+from tests.support.courses import Outing, ranges_with
 
 RADIUS = 0.07
 TRAP = Arena(walls=((0.3, 0.3, 0.7, 0.3), (0.7, 0.3, 0.7, -0.3), (0.7, -0.3, 0.3, -0.3)))
@@ -76,7 +75,7 @@ def test_a_path_leads_back_through_a_tight_gap_that_it_came_by_unless_that_has_c
 def test_near_an_obstacle_turning_never_takes_from_braking(v, excess, omega, wanted_omega):
     robot = load_robot("khepera4")
     chassis, present, seconds = robot.chassis(), (v + excess, omega), 0.05
-    told = LocalPlanner(RayGeometry(robot, 0.5), chassis).within_limits(
+    told = LocalPlanner(RayGeometry(robot, 0.5), chassis, 1.0).within_limits(
         (v, wanted_omega), present, seconds
     )
     gains = chassis.speed_gains(
@@ -94,16 +93,16 @@ def test_over_open_floor_it_sweeps_evenly_and_never_has_to_brake():
     assert 0.25 < min(headings.max(), -headings.min()) < 0.5
 
 
-def test_at_the_default_speed_it_slaloms_over_new_floor_and_not_on_its_way_back():
+def test_at_the_default_speed_it_slaloms_over_new_floor_and_not_where_it_has_been():
     outing = Outing(max_speed=0.25)
     sways = []
-    for goal in ((0.8, 0.0), (0.0, 0.0)):
+    for goal in ((0.8, 0.0), (0.0, 0.0), (0.8, 0.0)):
         first = len(outing.truths)
         assert outing.go_to(goal).state == "done"
         sways.append(
             max(abs(math.sin(one.theta)) for one in outing.truths[first:] if 0.2 < one.x < 0.6)
         )
-    assert sways[0] > math.sin(0.7) > sways[1]
+    assert sways[0] > math.sin(0.9) > math.sin(0.5) > sways[2]
 
 
 def test_a_second_trip_keeps_out_of_a_trap_but_looks_out_for_what_is_new():
@@ -149,13 +148,6 @@ def test_it_does_not_hunt_for_a_goal_that_is_too_near_a_wall():
     assert max(abs(one.y) for one in outing.truths) < 0.2
 
 
-def ranges_with(t, ray=0, distance=0.4):
-    distances = tuple(distance if n == ray else 0.4 for n in range(8))
-    return Ranges(
-        t=t, distance=distances, low=tuple(0.9 * one for one in distances), high=distances
-    )
-
-
 @pytest.mark.parametrize(("bearing", "kept"), [(0.0, False), (1.0, True), (math.pi / 2, True)])
 def test_a_ray_clears_a_distant_point_only_from_where_it_was_seen(khepera, bearing, kept):
     rays, obstacles = RayGeometry(khepera, 0.25), ObstacleMap()
@@ -164,22 +156,6 @@ def test_a_ray_clears_a_distant_point_only_from_where_it_was_seen(khepera, beari
     for _ in range(10):
         obstacles.observe(rays, BodyFrame(place - 0.2 * facing, facing), ranges_with(0.0))
     assert len(obstacles.places) == kept
-
-
-@pytest.mark.parametrize(
-    ("width", "sonar", "ends"), [(0.05, 1000, 1), (1.0, 1000, 0), (0.05, 0, 0), (0.0, 1000, 0)]
-)
-def test_a_faint_narrow_return_with_no_echo_is_taken_for_a_walls_end(khepera, width, sonar, ends):
-    detector, state, marks = ThinWallDetector(khepera, 1.0), DetectorState(), []
-    for step, heading in enumerate([-1.5] * 40 + np.linspace(-0.6, 0.6, 11).tolist()):
-        bearings = heading - np.arange(8) * math.pi / 4
-        infrared = 100 + 6 * (-1) ** step + 36 * (np.abs(bearings) < width) * (step >= 40)
-        readings = Readings(t=step / 20, clock=0.0, values=(*infrared.tolist(), *[sonar] * 5))
-        detector.measure(state, readings, ranges := ranges_with(readings.t))
-        frame = BodyFrame(0j, cmath.rect(1, heading))
-        if step >= 40:
-            marks += detector.detect(state, readings, ranges, frame, 1 + 0j, ObstacleMap())
-    assert sum(abs(mark.place - 0.1) < 0.03 for mark in marks) == ends
 
 
 def test_it_escapes_a_trap_that_holds_braitenberg():

@@ -26,6 +26,13 @@ class TrueRanges(Service):
         yield Ranges(t=truth.t, distance=tuple(seen), low=tuple(low), high=tuple(high))
 
 
+def ranges_with(t, ray=0, distance=0.4):
+    distances = tuple(distance if n == ray else 0.4 for n in range(8))
+    return Ranges(
+        t=t, distance=distances, low=tuple(0.9 * one for one in distances), high=distances
+    )
+
+
 class Outing:
     def __init__(
         self, arena=None, robot="khepera4", choices=None, simulator=None, max_speed=0.4, **sections

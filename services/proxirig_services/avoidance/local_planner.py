@@ -18,6 +18,7 @@ CLOSING = 3.6  # per second: the gap to an obstacle shrinks by no more than this
 # For what is only suspected: the margin in radii, the speed for each metre of free run, and the
 # speed in radii a second that it is never slowed below.
 SUSPECT_MARGIN, SUSPECT_GAIN, CREEP = 1.15, 4.0, 2.2
+CAUTIOUS_CREEP = 1.0  # the last, with full caution
 SWEEP_MARGIN = 1.0  # half the width that is watched along the heading of the moment
 SUSPECT_WEIGHT = 0.3  # the weight of a suspected place against a known one, in choosing a direction
 HYSTERESIS = 0.2  # the cost of changing direction, for each radian
@@ -29,8 +30,9 @@ PROBES = np.array([0.6, 1.4])  # radii ahead, at which a direction's room is mea
 
 
 class LocalPlanner:
-    def __init__(self, rays: RayGeometry, chassis: Chassis) -> None:
+    def __init__(self, rays: RayGeometry, chassis: Chassis, caution: float) -> None:
         self._rays, self._chassis = rays, chassis
+        self._creep = (CREEP + caution * (CAUTIOUS_CREEP - CREEP)) * rays.radius
         radius = chassis.radius
         self._probes = np.exp(1j * SWERVES)[:, None, None] * PROBES[:, None] * radius
         self._swerving = 0.5 * SWERVES**2
@@ -69,7 +71,7 @@ class LocalPlanner:
         )
         courses = np.array([[course], [course * cmath.rect(1, omega * CURVING)]])
         if_dark = _closing_speed((near.if_dark / courses).ravel(), SUSPECT_MARGIN * radius)
-        cautious = max(min(SUSPECT_GAIN * run, if_dark), CREEP * self._rays.radius)
+        cautious = max(min(SUSPECT_GAIN * run, if_dark), self._creep)
         return min(stopping, cautious, _closing_speed(near.known / course, KEEP_OFF * radius))
 
     def within_limits(self, wanted: Point, present: Point, seconds: float) -> Point:

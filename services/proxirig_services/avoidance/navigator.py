@@ -22,15 +22,19 @@ from proxirig_services.avoidance.free_space import FreeSpace
 from proxirig_services.avoidance.geometry import BodyFrame, Places, RayGeometry, points
 from proxirig_services.avoidance.global_planner import GlobalPlanner, RouteState
 from proxirig_services.avoidance.local_planner import LocalPlanner
+from proxirig_services.avoidance.near_echoes import EchoState, NearEchoes
 from proxirig_services.avoidance.obstacle_map import NearbyObstacles, ObstacleMap
 from proxirig_services.avoidance.sweep import SweepController, SweepState
 from proxirig_services.avoidance.thin_walls import DetectorState, ThinWallDetector
+from proxirig_services.avoidance.wall_ends import WallEndState
 
 DOCKING = 3.0  # per second: speed for each metre left
-AIMED, ASKEW = 0.5, 1.3  # rad off the aim: full speed up to the first, none from the second
+AIMED, ASKEW = 0.7, 1.5  # rad off the aim: full speed up to the first, none from the second
 MAX_LEAD = 1.2  # rad by which a person's course may run ahead of the robot's heading
 FENCE_TIME = 1.0  # seconds of driving that it keeps within the fence
 MAP_LIFETIME = 600.0  # seconds at rest, after which the map is dropped
+WARY = 0.45  # reaches a second, after an echo that nothing explains
+PASSED = 0.8  # radii from its trail: a wall's end so near has been seen from many sides
 TRAIL = 600  # past positions that are kept, half a radius apart
 
 
@@ -48,6 +52,7 @@ class NavigatorState(Inputs, rename={"sweep": "gaze", "route": "journey"}):
     floor: FreeSpace = field(default_factory=FreeSpace)
     readings: Readings | None = None
     detector: DetectorState = field(default_factory=DetectorState)
+    echoes: EchoState = field(default_factory=EchoState)
     sweep: SweepState = field(default_factory=SweepState)
     route: RouteState | None = None
     bearing: float | None = None  # the centre of the sweep
@@ -67,9 +72,10 @@ class Navigator(Avoidance):
             caution = min(1.0, max(0.0, 2 - rig.file.max_speed / RigFile().max_speed))
         self._chassis = chassis = replace(rig.chassis(), radius=planning_radius(rig.robot))
         self._rays = RayGeometry(rig.robot, chassis.max_speed)
-        self._detector = ThinWallDetector(rig.robot, caution)
-        self._local = LocalPlanner(self._rays, chassis)
+        self._local = LocalPlanner(self._rays, chassis, caution)
         self._sweep = SweepController(self._rays, chassis, caution)
+        self._detector = ThinWallDetector(rig.robot, caution)
+        self._echoes = NearEchoes(rig.robot)
         self._global = GlobalPlanner(chassis.radius, math.pi / chassis.max_turn_rate, caution)
 
     @on(Fence)
@@ -117,7 +123,8 @@ class Navigator(Avoidance):
         """The map is kept, to plan by. Anything may have been moved, so free space is not."""
         old, radius = self.state, self._chassis.radius
         self.state = state = NavigatorState(desired, ranges, old.fence, desired.task)
-        state.readings, state.detector = old.readings, replace(old.detector, undecided=[])
+        state.readings = old.readings
+        state.detector = replace(old.detector, undecided=[], ends=WallEndState())
         # With no tracker, a drive with no goal may have been mapped in the odometry's own frame.
         same_frame = self.rig.file.tracked or old.route
         if same_frame and abs(ranges.t - old.steered_at) < MAP_LIFETIME:
@@ -137,7 +144,7 @@ class Navigator(Avoidance):
 
     def _step(self, desired: Desired, ranges: Ranges, frame: BodyFrame, seconds: float) -> Point:
         state, here = self.state, frame.here
-        found = self._update_maps(desired, ranges, frame)
+        found = self._update_maps(desired, ranges, frame, seconds)
         near = state.obstacles.around(here, self._local.range)
         if not desired.goal:
             state.route = None
@@ -157,7 +164,9 @@ class Navigator(Avoidance):
         state.bearing = aim
         return self._drive(aim, DOCKING * left, frame, near, seconds)
 
-    def _update_maps(self, desired: Desired, ranges: Ranges, frame: BodyFrame) -> list[complex]:
+    def _update_maps(
+        self, desired: Desired, ranges: Ranges, frame: BodyFrame, seconds: float
+    ) -> list[complex]:
         """Returns the obstacles that are new."""
         state = self.state
         state.floor.observe(self._rays, frame, ranges)
@@ -165,13 +174,21 @@ class Navigator(Avoidance):
         if not len(state.trail) or abs(frame.here - state.trail[-1]) > self._chassis.radius / 2:
             state.trail = np.append(state.trail[-TRAIL:], frame.here)
         if state.readings and state.bearing is not None:
-            travel = cmath.rect(-1 if desired.v < 0 else 1, state.bearing)
+            sign = -1 if desired.v < 0 else 1
+            travel, course = cmath.rect(sign, state.bearing), self._course(sign, frame, seconds)
             for end in self._detector.detect(
-                state.detector, state.readings, ranges, frame, travel, state.obstacles
+                state.detector, state.readings, ranges, frame, travel, course, state.obstacles
             ):
                 state.obstacles.add(end)
                 found.append(end.place)
+            mapped = state.obstacles.places
+            self._echoes.observe(state.echoes, state.readings, frame, travel, mapped)
         return found
+
+    def _course(self, sign: float, frame: BodyFrame, seconds: float) -> complex:
+        """The direction in which it will be moving at the next reading."""
+        omega = self._chassis.velocity(*self.state.wheels)[1]
+        return sign * frame.facing * cmath.rect(1, omega * seconds)
 
     def _follow_manual(
         self, desired: Desired, frame: BodyFrame, near: NearbyObstacles, seconds: float
@@ -204,11 +221,13 @@ class Navigator(Avoidance):
         self._sweep.set_width(state.sweep, gait.width if sweeping else 0.0, seen == 0, seconds)
         error = wrap(aim - cmath.phase(frame.facing))
         omega += self._sweep.turn(state.sweep, gait, error, present[1] - omega, seconds)
-        course = sign * frame.facing * cmath.rect(1, present[1] * seconds)
+        course = self._course(sign, frame, seconds)
+        share = self._detector.speed_share(state.detector, gait.speed) if slalom else 1.0
         speed = min(
             0.0 if state.detector.suspects(course) else abs(v),
             local.safe_speed(near, course, present[1], travel, seen),
-            gait.speed if sweeping else math.inf,
+            share * gait.speed if sweeping else math.inf,
+            WARY * self._rays.reach if state.echoes.warned_at else math.inf,
             self._fence_speed(frame.here, course),
         )
         askew = abs(error) - state.sweep.width
@@ -221,7 +240,7 @@ class Navigator(Avoidance):
         if not route or self._sweep.slalom == self._sweep.scan:
             return False
         ahead = here + travel * min(radius, 2 * abs(complex(*route.goal) - here))
-        return bool(np.abs(self.state.trail - ahead).min() > radius / 2)
+        return bool(np.abs(self.state.trail - ahead).min() > PASSED * radius)
 
     def _fence_speed(self, here: complex, course: complex) -> float:
         """A speed at which the gateway will see no need to stop the robot."""

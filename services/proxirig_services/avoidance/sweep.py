@@ -17,10 +17,10 @@ from proxirig.world.robot import Chassis
 from proxirig_services.avoidance.geometry import RayGeometry
 
 # Lengths of sight driven in one sweep to both sides: with no caution, with full, and in a slalom.
-LONGEST_STRIDE, STRIDE, SLALOM_STRIDE = 0.95, 0.55, 0.73
-SLALOM_RADII = 1.2, 3.0  # the least and the greatest stride of a slalom
+LONGEST_STRIDE, STRIDE, SLALOM_STRIDE = 0.92, 0.62, 1.1
+SLALOM_RADII = 1.8, 3.4  # the least and the greatest stride of a slalom
 LONGEST_SWEEP = 2.5  # seconds; in a slower one the robot strays far from its course
-SLALOM_WIDTH = 0.8  # rad to each side
+SLALOM_WIDTH = 1.1  # rad to each side
 OVERLAP = 0.095  # rad by which the sweeps of neighbouring beams overlap
 WIDENING, WIDEST = 0.3, 0.9  # rad/s and rad, while unseen floor holds the robot up
 TURN_GAIN = 6.0  # per second
@@ -58,7 +58,7 @@ class SweepController:
     def set_width(self, sweep: SweepState, width: float, blocked: bool, seconds: float) -> None:
         """While unseen floor has `blocked` the robot, it sweeps ever wider."""
         sweep.blocked_for = sweep.blocked_for + seconds if blocked else 0.0
-        wanted = min(width + WIDENING * sweep.blocked_for, WIDEST)
+        wanted = min(width + WIDENING * sweep.blocked_for, max(width, WIDEST))
         sweep.width = max(wanted, sweep.width - WIDENING * seconds)
 
     def turn(

@@ -3,6 +3,7 @@
 Such a wall returns no echo, and so little light that a distance model reports it as far away or not
 at all. What marks it is a peak in bearing: a reading that stands out of the sensor's noise, and out
 of the readings taken just to either side. A peak gives no range, so it is taken to be near.
+Returns too faint for an alarm go to the wall-end filter, which sets the slalom's speed.
 """
 
 import cmath
@@ -14,20 +15,23 @@ from msgspec import Struct, field
 from proxirig.arrays import Floats
 from proxirig.bus.messages import Point, Ranges, Readings
 from proxirig.calibration.layout import aligned, misalignment
-from proxirig.world.parts import PARTS
+from proxirig.world.margins import reflective_range
+from proxirig.world.parts import PARTS, PER_METRE
 from proxirig.world.poses import placements, wrap
-from proxirig.world.robot import Robot, Sensor
+from proxirig.world.robot import Robot
 from proxirig_services.avoidance.geometry import BodyFrame, Places
 from proxirig_services.avoidance.obstacle_map import FIRST_WEIGHT, Mark, ObstacleMap
+from proxirig_services.avoidance.wall_ends import WallEndFilter, WallEndState
 
 # In standard deviations of the noise: a return, with no caution and with full; and the strongest
 # that a sonar's echo may explain.
-THRESHOLDS, FAINT = (4.2, 3.2), 8.0
+THRESHOLDS, FAINT = (4.2, 2.8), 8.0
 # In reaches: a ray whose low end is past EMPTY shows its sensor's background, and no obstacle past
 # VISIBLE explains a return.
 EMPTY, VISIBLE = 0.5, 0.6
-WARM_UP, WINDOW = 6, 200  # readings of background: before it is used, and that it averages over
-AHEAD = math.cos(math.radians(75))  # of the direction of travel: where a peak matters
+WARM_UP, WINDOW = 6, 100  # readings of background: before it is used, and that it averages over
+# Of the direction of travel: where a peak matters, with no caution and with the slalom's swings.
+AHEAD = math.cos(math.radians(75)), math.cos(math.radians(130))
 HISTORY = 24  # readings that supply reference cells
 # Reference cells lie between these angles from a peak, and were taken within NEARBY radii of it.
 GUARD, REFERENCE, NEARBY = math.radians(14), math.radians(34), 0.6
@@ -38,8 +42,21 @@ FREE_ALARMS, MAX_ALARMS, BACK_OFF, ALARM_SPACING = 2, 10, 1.3, 6.0
 DECIDE_WITHIN = 0.3  # seconds
 RANGE_SHARE, FARTHEST = 0.25, 0.09  # a peak is put at this share of `low`, or this many reaches
 WEIGHTS = 0.15, FIRST_WEIGHT  # of its mark. With no caution, the next clear ray removes it.
-LONGEST_REFLECTIVE_REACH = 0.5  # m; infrared that reaches farther triangulates
-METRES = {"cm": 0.01, "mm": 0.001}
+# The range at which a dark wall fades into the noise: a share of the reach, and the most in metres.
+VISIBLE_SHARE, FARTHEST_VISIBLE = 0.8, 0.2
+# Levels past the first are checked against the map. The filter gets none past the second: those
+# are the alarm's to judge.
+CHECKED, STRONGEST = 1.5, 3.5
+MASKING = 6.0  # a known obstacle's return past this level could hide that of a wall's end
+# Up to this level, the mean of the cells between GUARD and WIDE is taken for a change of light.
+DRIFT, WIDE = 0.9, math.radians(60)
+FEW_CELLS = 20  # the mean of fewer reference cells is shrunk towards zero
+# The hazard that it drives into at the slalom's speed is a share of the usual one. That is a
+# geometric mean over about USUAL_OVER readings, so that no room or robot brings it to a halt.
+USUAL_OVER, USUAL_HAZARDS = 100, (0.08, 3.0)
+# That share, by the slalom's speed in radii a second. A slow one takes many readings as it is.
+PACES, TOLERATED = (1.15, 1.5), (1.0, 0.5)
+SLOWEST, FASTEST = 0.1, 1.4  # shares of the slalom's speed
 
 
 class InfraredPeak(Struct):
@@ -60,28 +77,24 @@ class DetectorState(Struct):
     cells: Floats = field(default_factory=lambda: np.empty((0, 2, 0)))
     undecided: list[InfraredPeak] = field(default_factory=list)
     alarms: float = 0.0  # a count of the peaks confirmed, which leaks as the robot travels
+    ends: WallEndState = field(default_factory=WallEndState)
+    usual_hazard: float = 0.1
 
     def suspects(self, course: complex) -> bool:
         """Whether this course closes in on what may yet prove to be a peak."""
         return any((cmath.rect(1, peak.bearing) / course).real > 0 for peak in self.undecided)
 
 
-def _sees_faint_returns(robot: Robot, sensor: Sensor) -> bool:
-    """Whether it reports faint returns. One with a cut-off gives a strong one or none."""
-    if sensor.kind != "infrared" or sensor.cut_off:
-        return False
-    if sensor.part:
-        return not PARTS[sensor.part].folds_within
-    return robot.reach <= LONGEST_REFLECTIVE_REACH
-
-
 class ThinWallDetector:
     def __init__(self, robot: Robot, caution: float) -> None:
-        self._threshold, self._weight = (
-            float(np.interp(caution, (0, 1), ends)) for ends in (THRESHOLDS, WEIGHTS)
+        self._threshold, self._weight, self._ahead = (
+            float(np.interp(caution, (0, 1), ends)) for ends in (THRESHOLDS, WEIGHTS, AHEAD)
         )
+        # A sensor with a cut-off gives a strong return or none.
         self._columns = [
-            n for n, one in enumerate(robot.sensors) if _sees_faint_returns(robot, one)
+            column
+            for column, sensor in enumerate(robot.sensors)
+            if reflective_range(robot, sensor) and not sensor.cut_off
         ]
         sensors = [robot.sensors[column] for column in self._columns]
         self._names = [sensor.name for sensor in sensors]
@@ -94,6 +107,18 @@ class ThinWallDetector:
             for along in aligned(robot)[self._rays]
         ]
         self._reach, self._radius = robot.reach, robot.chassis().radius
+        self._caution, visible = caution, min(VISIBLE_SHARE * robot.reach, FARTHEST_VISIBLE)
+        self._filter = None
+        if sensors and caution:
+            self._filter = WallEndFilter(self._origins, self._angles, self._radius, visible)
+
+    def speed_share(self, state: DetectorState, speed: float) -> float:
+        """Of the slalom's `speed`, given what may yet be in the way."""
+        if not self._filter:
+            return 1.0
+        tolerated = np.interp(speed / self._radius, PACES, TOLERATED)
+        share = (tolerated * state.usual_hazard / (state.ends.hazard + 1e-9)) ** 2
+        return float(min(max(share, SLOWEST), FASTEST) ** self._caution)
 
     def measure(self, state: DetectorState, readings: Readings | None, ranges: Ranges) -> None:
         """Sets `levels`, and updates the background."""
@@ -109,9 +134,8 @@ class ThinWallDetector:
         excess[~working] = 0.0
         # Like sensors have like noise, so the others steady an estimate from few readings.
         noise = np.sqrt((variance + count @ variance / max(count.sum(), 1)) / 2) + 1e-9
-        state.levels = (
-            (count >= WARM_UP) * excess / noise * count / (count + 2)
-        )  # a rough mean, too
+        trust = (count >= WARM_UP) * count / (count + 2)  # the mean of few readings is rough too
+        state.levels = trust * excess / noise
         # Judged by its own reading, an empty ray would be one whose noise happened to be low.
         low = np.take(ranges.low, self._rays)
         empty = working & (np.minimum(last_low, 2 * low) > EMPTY * self._reach)
@@ -130,9 +154,12 @@ class ThinWallDetector:
         ranges: Ranges,
         frame: BodyFrame,
         travel: complex,
+        course: complex,
         obstacles: ObstacleMap,
     ) -> list[Mark]:
         """The ends of thin walls that are now confirmed. Peaks that may yet be stay `undecided`."""
+        if not self._columns:
+            return []
         here, bearings = frame.here, self._angles + cmath.phase(frame.facing)
         if len(state.viewpoints):
             travelled = abs(here - state.viewpoints.item(-1)) / self._radius
@@ -140,30 +167,60 @@ class ThinWallDetector:
         threshold = self._threshold * BACK_OFF ** max(0.0, state.alarms - FREE_ALARMS)
         state.viewpoints = np.append(state.viewpoints[1 - HISTORY :], here)
         state.cells = np.concatenate((state.cells[1 - HISTORY :], [(bearings, state.levels)]))
-        for sensor in (state.levels > threshold).nonzero()[0].tolist():
-            level, bearing = state.levels.item(sensor), bearings.item(sensor)
+        levels, residuals = self._against_reference(state, here, bearings)
+        residuals[[name in ranges.faulty for name in self._names]] = math.nan
+        for sensor in ((levels > threshold) | (residuals > CHECKED)).nonzero()[0].tolist():
+            level, bearing = levels.item(sensor), bearings.item(sensor)
             ray = int(self._rays[sensor])
             origin = here + frame.facing * self._origins.item(sensor)
             direction = cmath.rect(1, bearing)
-            if (direction / travel).real < AHEAD or (
-                level < FAINT and self._echo(sensor, readings)
+            # A sonar hears all that gives a narrow return, but for a thin wall.
+            heard = self._echo(sensor, readings)
+            if (heard and level < FAINT) or (
+                (heard or not self._sonars[sensor])
+                and self._in_beam(
+                    (obstacles.facing(direction, self._reach) - origin) / direction,
+                    ranges.distance[ray],
+                )
             ):
-                continue
-            known = (obstacles.facing(direction, self._reach) - origin) / direction
-            if not self._in_beam(known, ranges.distance[ray]):
+                residuals[sensor] = 0.0 if level < MASKING else math.nan
+            elif level > threshold and (direction / travel).real > self._ahead:
                 along = min(RANGE_SHARE * ranges.low[ray], FARTHEST * self._reach)
                 place = origin + along * direction
                 points = (place.real, place.imag), (here.real, here.imag)
                 state.undecided.append(InfraredPeak(ranges.t, *points, bearing, level))
         marks = self._decide(state, ranges.t)
+        if self._filter:
+            self._filter.observe(state.ends, frame, residuals, course)
+            hazard = float(np.clip(state.ends.hazard, *USUAL_HAZARDS))
+            state.usual_hazard *= (hazard / state.usual_hazard) ** (1 / USUAL_OVER)
         state.alarms = min(state.alarms + bool(marks), MAX_ALARMS)
         return marks
+
+    def _against_reference(
+        self, state: DetectorState, here: complex, bearings: Floats
+    ) -> tuple[Floats, Floats]:
+        """The levels for the alarm, less the drift of the room's light; and those for the filter,
+        less any broad return too."""
+        before, levels = self._cells_near(state, here)
+        apart = np.abs(wrap(before.ravel() - bearings[:, None]))
+        reference = (apart > GUARD) & (apart < WIDE)
+        total = reference @ levels.ravel().clip(None, FAINT)
+        broad = total / np.maximum(reference.sum(axis=1), FEW_CELLS)
+        steady = state.levels - np.minimum(broad, DRIFT)
+        narrow = np.where(broad > DRIFT, np.maximum(state.levels - 2 * broad, 0), steady)
+        return steady, np.minimum(narrow, STRONGEST)
+
+    def _cells_near(self, state: DetectorState, viewpoint: complex) -> Floats:
+        """Their bearings and their levels."""
+        nearby = np.abs(state.viewpoints - viewpoint) < NEARBY * self._radius
+        cells: Floats = state.cells[nearby].transpose(1, 0, 2)
+        return cells
 
     def _decide(self, state: DetectorState, now: float) -> list[Mark]:
         peaks, state.undecided, marks = state.undecided, [], []
         for peak in peaks:
-            nearby = np.abs(state.viewpoints - complex(*peak.viewpoint)) < NEARBY * self._radius
-            bearings, levels = state.cells[nearby].transpose(1, 0, 2)
+            bearings, levels = self._cells_near(state, complex(*peak.viewpoint))
             apart = wrap(bearings - peak.bearing)
             sides = [levels[(one > GUARD) & (one < REFERENCE)] for one in (apart, -apart)]
             means = [float(side.mean()) for side in sides if side.size]
@@ -184,7 +241,7 @@ class ThinWallDetector:
             if (value := readings.values[column]) == sonar.too_near_code:
                 return True
             if sonar.part and value not in (sonar.no_echo_code, sonar.disabled_code):
-                return value * METRES[PARTS[sonar.part].unit] < VISIBLE * self._reach
+                return value / PER_METRE[PARTS[sonar.part].unit] < VISIBLE * self._reach
         return False
 
     def _in_beam(self, places: Places, distance: float) -> bool:
