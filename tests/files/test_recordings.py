@@ -187,7 +187,9 @@ def test_damage_and_foreign_files_are_named(run, tmp_path):
         Recording(path)
 
 
-def test_every_topic_exports_and_readings_make_a_sensor_log(run, tmp_path, khepera):
+def test_every_topic_exports_and_readings_make_a_sensor_log(run, tmp_path, khepera, request):
+    usual = csv.field_size_limit(2**20)  # a checkpoint is one cell
+    request.addfinalizer(lambda: csv.field_size_limit(usual))
     source = Recording(run)
     for topic in {entry.topic for entry in source.entries()}:
         to_csv(source, topic, tmp_path / f"{topic}.csv")

@@ -73,7 +73,7 @@ def test_a_model_from_the_public_epuck_logs_suits_the_built_in_profile(data):
     assert load_robot(data / "epuck_logs" / "robot.toml").layout() == load_robot("epuck").layout()
 
 
-@pytest.mark.parametrize(("radius", "reach", "side"), [(0.03, 0.1, 0.33), (0.5, 4.0, 7.0)])
+@pytest.mark.parametrize(("radius", "reach", "side"), [(0.03, 0.1, 0.46), (0.5, 4.0, 7.0)])
 def test_the_pen_and_the_course_grow_with_the_robot(radius, reach, side, tmp_path):
     text = (PROFILES / "khepera4.toml").read_text().replace("0.40", str(reach))
     (profile := tmp_path / "mine.toml").write_text(text.replace("0.07", str(radius)))

@@ -26,6 +26,10 @@ from tests.support.pen_rigs import ROBOTS, PenRig
 PEN = Arena(walls=box(0.4, 0.3), start=(0.05, -0.03, 0.3))
 
 
+def localisers_notice(rig):
+    return [one.text for one in rig.notices if one.service == "localiser"][-1]
+
+
 def cornered(width, depth, radius):
     start = width / 2 - radius - 0.01, depth / 2 - radius - 0.015, 0.7
     return Arena(walls=box(width, depth), start=start)
@@ -187,10 +191,10 @@ def test_a_robot_that_was_carried_says_so_and_takes_the_frame_that_it_faces(rig,
     rig.runner.run(2)
     rig.carry_to((-0.02, 0.0, 3.0))
     assert not rig.located()
-    assert "changed while its wheels were still" in rig.notices[-1].text
+    assert "changed while its wheels were still" in localisers_notice(rig)
     assert rig.go_to(0.1, 0.05).state == "done"
     assert math.dist(rig.body.pose[:2], (-0.1, -0.05)) < 0.03
-    assert "moved by hand" in rig.notices[-1].text
+    assert "moved by hand" in localisers_notice(rig)
 
 
 @pytest.mark.parametrize(

@@ -177,7 +177,14 @@ class Navigator(Avoidance):
             sign = -1 if desired.v < 0 else 1
             travel, course = cmath.rect(sign, state.bearing), self._course(sign, frame, seconds)
             for end in self._detector.detect(
-                state.detector, state.readings, ranges, frame, travel, course, state.obstacles
+                state.detector,
+                state.readings,
+                ranges,
+                frame,
+                travel,
+                course,
+                state.obstacles,
+                by_hand=not desired.goal,
             ):
                 state.obstacles.add(end)
                 found.append(end.place)

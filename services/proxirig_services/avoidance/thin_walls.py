@@ -26,6 +26,7 @@ from proxirig_services.avoidance.wall_ends import WallEndFilter, WallEndState
 # In standard deviations of the noise: a return, with no caution and with full; and the strongest
 # that a sonar's echo may explain.
 THRESHOLDS, FAINT = (4.2, 2.8), 8.0
+BY_HAND = 3.2  # the lowest threshold with no goal, where it cannot go round a false alarm
 # In reaches: a ray whose low end is past EMPTY shows its sensor's background, and no obstacle past
 # VISIBLE explains a return.
 EMPTY, VISIBLE = 0.5, 0.6
@@ -156,6 +157,8 @@ class ThinWallDetector:
         travel: complex,
         course: complex,
         obstacles: ObstacleMap,
+        *,
+        by_hand: bool = False,
     ) -> list[Mark]:
         """The ends of thin walls that are now confirmed. Peaks that may yet be stay `undecided`."""
         if not self._columns:
@@ -164,7 +167,8 @@ class ThinWallDetector:
         if len(state.viewpoints):
             travelled = abs(here - state.viewpoints.item(-1)) / self._radius
             state.alarms = max(0.0, state.alarms - travelled / ALARM_SPACING)
-        threshold = self._threshold * BACK_OFF ** max(0.0, state.alarms - FREE_ALARMS)
+        threshold = max(self._threshold, BY_HAND * by_hand)
+        threshold *= BACK_OFF ** max(0.0, state.alarms - FREE_ALARMS)
         state.viewpoints = np.append(state.viewpoints[1 - HISTORY :], here)
         state.cells = np.concatenate((state.cells[1 - HISTORY :], [(bearings, state.levels)]))
         levels, residuals = self._against_reference(state, here, bearings)
