@@ -6,6 +6,7 @@
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
+#include <termios.h>
 #include <time.h>
 #include <unistd.h>
 
@@ -27,6 +28,7 @@ static int ask(knet_dev_t *robot, const char *format, ...) {
     va_end(arguments);
     /* A process that was killed may have left its reply behind. */
     char *line;
+    clearerr(robot->replies);
     do line = fgets(reply, sizeof reply, robot->replies);
     while (line && reply[0] != '$' && reply[0] != tolower(format[0]));
     if (lockf(robot->line, F_ULOCK, 0) || !line || reply[0] == '$') return -1;
@@ -65,6 +67,11 @@ int kh4_init(int argc, char *argv[]) { return initialised = 1, 0; }
 knet_dev_t *knet_open(const char *name, int bus, int argc, char *argv[]) {
     if (!initialised || strcmp(name, "Khepera4:dsPic") || bus != KNET_BUS_I2C) return NULL;
     the_robot.line = open(getenv("STAND_IN_TTY"), O_RDWR | O_NOCTTY);
+    /* A reply can be lost with a process that is killed. As on the real bus, the call then fails. */
+    struct termios terminal;
+    tcgetattr(the_robot.line, &terminal);
+    terminal.c_cc[VMIN] = 0, terminal.c_cc[VTIME] = 50; /* tenths of a second */
+    tcsetattr(the_robot.line, TCSANOW, &terminal);
     return (the_robot.replies = fdopen(the_robot.line, "r")) ? &the_robot : NULL;
 }
 
