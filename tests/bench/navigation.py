@@ -133,7 +133,7 @@ def caution():
 
 def dark():
     results_header("15 mm boards, at 0.5 m/s")
-    measure("dark", khepera(simulator=DARK), seeded(30_000, DARK_COURSES))
+    measure("dark", khepera(simulator=DARK), seeded(32_000, DARK_COURSES))
     movers = khepera(simulator=conditions(movers=True))
     measure("with a foot and a second robot", movers, seeded(31_000, COMPARED_ROOMS))
 

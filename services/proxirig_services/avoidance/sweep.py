@@ -17,7 +17,7 @@ from proxirig.world.robot import Chassis
 from proxirig_services.avoidance.geometry import RayGeometry
 
 # Lengths of sight driven in one sweep to both sides: with no caution, with full, and in a slalom.
-LONGEST_STRIDE, STRIDE, SLALOM_STRIDE = 0.92, 0.62, 1.1
+LONGEST_STRIDE, STRIDE, SLALOM_STRIDE = 0.82, 0.62, 1.1
 SLALOM_RADII = 1.8, 3.4  # the least and the greatest stride of a slalom
 LONGEST_SWEEP = 2.5  # seconds; in a slower one the robot strays far from its course
 SLALOM_WIDTH = 1.1  # rad to each side
