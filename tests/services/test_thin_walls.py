@@ -66,6 +66,12 @@ def test_returns_too_faint_for_an_alarm_raise_the_hazard_if_they_agree():
     assert hazard_after([0j], level=2.0) > 3 * hazard_after([0j])
 
 
+def test_it_slows_as_the_hazard_rises_but_never_halts():
+    ends = WallEndFilter(RADIUS * np.exp(1j * RING), RING, RADIUS, 0.2)
+    shares = [ends.speed_share(WallEndState(hazard=one), 0.11) for one in (0.0, 0.1, 20.0)]
+    assert shares[0] > 1 > shares[1] > shares[2] > 0
+
+
 def test_failed_sensors_rule_nothing_out():
     ends, state = WallEndFilter(RADIUS * np.exp(1j * RING), RING, RADIUS, 0.2), WallEndState()
     ends.observe(state, AT_ORIGIN, np.full(8, math.nan), 1 + 0j)

@@ -124,7 +124,8 @@ class Navigator(Avoidance):
         old, radius = self.state, self._chassis.radius
         self.state = state = NavigatorState(desired, ranges, old.fence, desired.task)
         state.readings = old.readings
-        state.detector = replace(old.detector, undecided=[], ends=WallEndState())
+        ends = WallEndState(usual_hazard=old.detector.ends.usual_hazard)
+        state.detector = replace(old.detector, undecided=[], ends=ends)
         # With no tracker, a drive with no goal may have been mapped in the odometry's own frame.
         same_frame = self.rig.file.tracked or old.route
         if same_frame and abs(ranges.t - old.steered_at) < MAP_LIFETIME:

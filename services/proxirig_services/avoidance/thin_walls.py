@@ -52,12 +52,6 @@ MASKING = 6.0  # a known obstacle's return past this level could hide that of a 
 # Up to this level, the mean of the cells between GUARD and WIDE is taken for a change of light.
 DRIFT, WIDE = 0.9, math.radians(60)
 FEW_CELLS = 20  # the mean of fewer reference cells is shrunk towards zero
-# The hazard that it drives into at the slalom's speed is a share of the usual one. That is a
-# geometric mean over about USUAL_OVER readings, so that no room or robot brings it to a halt.
-USUAL_OVER, USUAL_HAZARDS = 100, (0.08, 3.0)
-# That share, by the slalom's speed in radii a second. A slow one takes many readings as it is.
-PACES, TOLERATED = (1.15, 1.5), (1.0, 0.5)
-SLOWEST, FASTEST = 0.1, 1.4  # shares of the slalom's speed
 
 
 class InfraredPeak(Struct):
@@ -79,7 +73,6 @@ class DetectorState(Struct):
     undecided: list[InfraredPeak] = field(default_factory=list)
     alarms: float = 0.0  # a count of the peaks confirmed, which leaks as the robot travels
     ends: WallEndState = field(default_factory=WallEndState)
-    usual_hazard: float = 0.1
 
     def suspects(self, course: complex) -> bool:
         """Whether this course closes in on what may yet prove to be a peak."""
@@ -115,11 +108,7 @@ class ThinWallDetector:
 
     def speed_share(self, state: DetectorState, speed: float) -> float:
         """Of the slalom's `speed`, given what may yet be in the way."""
-        if not self._filter:
-            return 1.0
-        tolerated = np.interp(speed / self._radius, PACES, TOLERATED)
-        share = (tolerated * state.usual_hazard / (state.ends.hazard + 1e-9)) ** 2
-        return float(min(max(share, SLOWEST), FASTEST) ** self._caution)
+        return self._filter.speed_share(state.ends, speed) ** self._caution if self._filter else 1.0
 
     def measure(self, state: DetectorState, readings: Readings | None, ranges: Ranges) -> None:
         """Sets `levels`, and updates the background."""
@@ -196,8 +185,6 @@ class ThinWallDetector:
         marks = self._decide(state, ranges.t)
         if self._filter:
             self._filter.observe(state.ends, frame, residuals, course)
-            hazard = float(np.clip(state.ends.hazard, *USUAL_HAZARDS))
-            state.usual_hazard *= (hazard / state.usual_hazard) ** (1 / USUAL_OVER)
         state.alarms = min(state.alarms + bool(marks), MAX_ALARMS)
         return marks
 

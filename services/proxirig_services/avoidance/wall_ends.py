@@ -35,6 +35,12 @@ MAX_LOG_RATIO = 3.0
 SPREAD = 0.4  # of a predicted return, as a share of it
 IMMINENT = 0.085  # radii past the body within which an end counts as about to be reached
 BEARINGS = 360
+# The hazard that it drives into at the slalom's speed is a share of the usual one. That is a
+# geometric mean over about USUAL_OVER readings, so that no room or robot brings it to a halt.
+USUAL_OVER, USUAL_HAZARDS = 100, (0.08, 3.0)
+# That share, by the slalom's speed in radii a second. A slow one takes many readings as it is.
+PACES, TOLERATED = (1.15, 1.5), (1.0, 0.5)
+SLOWEST, FASTEST = 0.1, 1.4  # shares of the slalom's speed
 
 
 class WallEndState(Struct):
@@ -42,6 +48,7 @@ class WallEndState(Struct):
     # The mean ratio of the ends that the robot is about to reach: 1 if nothing is known of them,
     # and 0 if none can be there.
     hazard: float = 0.0
+    usual_hazard: float = 0.1
 
 
 class WallEndFilter:
@@ -91,6 +98,14 @@ class WallEndFilter:
         closing = np.maximum((ends / course).real / away, 0) * end_on
         weights = closing * np.exp((self._radius - away) / (IMMINENT * self._radius))
         state.hazard = float(weights @ np.exp(updated) / weights.sum())
+        bounded = float(np.clip(state.hazard, *USUAL_HAZARDS))
+        state.usual_hazard *= (bounded / state.usual_hazard) ** (1 / USUAL_OVER)
+
+    def speed_share(self, state: WallEndState, speed: float) -> float:
+        """Of the slalom's `speed`. Going slower gives more readings of what is still in doubt."""
+        tolerated = np.interp(speed / self._radius, PACES, TOLERATED)
+        share = (tolerated * state.usual_hazard / (state.hazard + 1e-9)) ** 2
+        return float(min(max(share, SLOWEST), FASTEST))
 
     def _returns(self, ends: Places, along: Places, sensors: Ints, facing: complex) -> Floats:
         """The level that each wall would give its sensor, by the inverse square law. In a wall's
