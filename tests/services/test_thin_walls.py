@@ -17,11 +17,12 @@ AT_ORIGIN = BodyFrame(0j, 1 + 0j)
 RING = -np.arange(8) * math.pi / 4
 
 
-def marks_of_a_sweep(robot, extra_light, sonar=NO_ECHO, travel=1 + 0j, caution=1.0):
-    """After two seconds at rest, the front sensor sweeps across bearing 0. The noise is 6."""
+def marks_of_a_sweep(robot, width, sonar=NO_ECHO, travel=1 + 0j, caution=1.0):
+    """After two seconds at rest, the front sensor sweeps across a return of this `width` at
+    bearing 0. The noise is 6."""
     detector, state, marks = ThinWallDetector(robot, caution), DetectorState(), []
     for step, heading in enumerate([-1.5] * 40 + np.linspace(-0.6, 0.6, 11).tolist()):
-        infrared = 100 + 6 * (-1) ** step + extra_light(heading + RING) * (step >= 40)
+        infrared = 100 + 6 * (-1) ** step + 36 * (np.abs(heading + RING) < width) * (step >= 40)
         readings = Readings(t=step / 20, clock=0.0, values=(*infrared.tolist(), *[sonar] * 5))
         detector.measure(state, readings, ranges := ranges_with(readings.t))
         frame = BodyFrame(0j, cmath.rect(1, heading))
@@ -30,26 +31,26 @@ def marks_of_a_sweep(robot, extra_light, sonar=NO_ECHO, travel=1 + 0j, caution=1
     return sum(abs(mark.place - 0.1) < 0.03 for mark in marks)
 
 
-def peak(width):
-    return lambda bearings: 36 * (np.abs(bearings) < width)
-
-
 @pytest.mark.parametrize(
     ("width", "sonar", "ends"),
     [(0.05, NO_ECHO, 1), (1.0, NO_ECHO, 0), (0.05, TOO_NEAR, 0), (0.0, NO_ECHO, 0)],
 )
 def test_a_faint_narrow_return_with_no_echo_is_taken_for_a_walls_end(khepera, width, sonar, ends):
-    assert marks_of_a_sweep(khepera, peak(width), sonar) == ends
+    assert marks_of_a_sweep(khepera, width, sonar) == ends
 
 
 @pytest.mark.parametrize(("caution", "travel", "ends"), [(1, 1j, 1), (0, 1j, 0), (1, -1 + 0j, 0)])
 def test_an_end_to_one_side_counts_if_a_slalom_could_swing_into_it(khepera, caution, travel, ends):
-    assert marks_of_a_sweep(khepera, peak(0.05), travel=travel, caution=caution) == ends
+    assert marks_of_a_sweep(khepera, 0.05, travel=travel, caution=caution) == ends
+
+
+def ring_filter():
+    return WallEndFilter(RADIUS * np.exp(1j * RING), RING, RADIUS, 0.2)
 
 
 def hazard_after(places, level=0.0):
     """With a whole turn on the spot at each place. The sensors read `level` at bearing 0."""
-    ends, state = WallEndFilter(RADIUS * np.exp(1j * RING), RING, RADIUS, 0.2), WallEndState()
+    ends, state = ring_filter(), WallEndState()
     for here in places:
         for heading in np.linspace(0, math.tau, 40, endpoint=False):
             levels = np.where(np.cos(heading + RING) > 0.995, level, 0.0)
@@ -67,13 +68,13 @@ def test_returns_too_faint_for_an_alarm_raise_the_hazard_if_they_agree():
 
 
 def test_it_slows_as_the_hazard_rises_but_never_halts():
-    ends = WallEndFilter(RADIUS * np.exp(1j * RING), RING, RADIUS, 0.2)
+    ends = ring_filter()
     shares = [ends.speed_share(WallEndState(hazard=one), 0.11) for one in (0.0, 0.1, 20.0)]
     assert shares[0] > 1 > shares[1] > shares[2] > 0
 
 
 def test_failed_sensors_rule_nothing_out():
-    ends, state = WallEndFilter(RADIUS * np.exp(1j * RING), RING, RADIUS, 0.2), WallEndState()
+    ends, state = ring_filter(), WallEndState()
     ends.observe(state, AT_ORIGIN, np.full(8, math.nan), 1 + 0j)
     assert state.hazard == pytest.approx(1.0)
 

@@ -167,15 +167,14 @@ class ThinWallDetector:
             ray = int(self._rays[sensor])
             origin = here + frame.facing * self._origins.item(sensor)
             direction = cmath.rect(1, bearing)
-            # A sonar hears all that gives a narrow return, but for a thin wall.
+            # A sonar hears all that gives a narrow return, but for a thin wall. So where there is
+            # one, the map explains only what it hears.
             heard = self._echo(sensor, readings)
-            if (heard and level < FAINT) or (
-                (heard or not self._sonars[sensor])
-                and self._in_beam(
-                    (obstacles.facing(direction, self._reach) - origin) / direction,
-                    ranges.distance[ray],
-                )
-            ):
+            explained = heard and level < FAINT
+            if not explained and (heard or not self._sonars[sensor]):
+                known = (obstacles.facing(direction, self._reach) - origin) / direction
+                explained = self._in_beam(known, ranges.distance[ray])
+            if explained:
                 residuals[sensor] = 0.0 if level < MASKING else math.nan
             elif level > threshold and (direction / travel).real > self._ahead:
                 along = min(RANGE_SHARE * ranges.low[ray], FARTHEST * self._reach)

@@ -79,9 +79,9 @@ class WallEndFilter:
             for own, here in ((self._x, frame.here.real), (self._y, frame.here.imag))
         )
         away, outward = np.sqrt(x * x + y * y), x * self._cos + y * self._sin
-        state.log_ratios = ratios = state.log_ratios * (away < IN_USE)
-        outside = away > self._radius / self._side
-        near = ((away < IN_USE) & outside & (outward > FOLLOWED * away)).nonzero()[0]
+        in_use, outside = away < IN_USE, away > self._radius / self._side
+        state.log_ratios = ratios = state.log_ratios * in_use
+        near = (in_use & outside & (outward > FOLLOWED * away)).nonzero()[0]
         ends, along = (x[near] + 1j * y[near]) * self._side, self._along[near]
         away, end_on = away[near] * self._side, outward[near] > HAZARDOUS * away[near]
 
